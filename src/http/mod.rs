@@ -1,1 +1,35 @@
-//! The `http` module.
+//! Pulsar's admin REST API, Parkes's own API, and the client of the latter.
+
+mod api;
+mod client;
+mod error;
+mod guard;
+
+pub mod admin;
+pub mod functions;
+
+use std::sync::Arc;
+
+use axum::serve::ListenerExt;
+use axum::{Router, middleware};
+use tokio::net::TcpListener;
+
+pub use client::{Endpoint, Server, connect, identify};
+pub use guard::Admin;
+
+use crate::node::Node;
+
+/// Serves `node` until `stop` completes and the requests in hand are answered.
+pub async fn serve(
+    node: Arc<Node>,
+    listener: TcpListener,
+    stop: impl Future<Output = ()> + Send + 'static,
+) -> std::io::Result<()> {
+    let pulsar = admin::routes()
+        .merge(functions::routes().layer(middleware::from_fn_with_state(node.clone(), guard::admin_for_writes)))
+        .layer(middleware::from_fn_with_state(node.clone(), guard::read_only));
+    let router: Router =
+        pulsar.merge(api::routes()).layer(middleware::from_fn_with_state(node.clone(), guard::admit)).with_state(node);
+    let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+    axum::serve(listener, router).with_graceful_shutdown(stop).await
+}

@@ -1,1 +1,13 @@
+//! Tests of the whole program. They share one binary, so that they cost one link.
 
+pub mod support;
+
+mod admin;
+mod broker;
+mod changes;
+mod client;
+mod console;
+mod functions;
+mod layout;
+mod serve;
+mod traffic;

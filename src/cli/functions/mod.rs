@@ -1,0 +1,12 @@
+//! `parkes functions`.
+
+use clap::Subcommand;
+
+use super::{Context, Exit, Result};
+
+#[derive(Subcommand)]
+pub enum Command {}
+
+pub(super) async fn run(command: Command, _context: &Context) -> Result<Exit> {
+    match command {}
+}

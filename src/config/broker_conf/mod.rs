@@ -1,0 +1,1 @@
+//! `broker.conf`, with Pulsar's keys.

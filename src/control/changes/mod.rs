@@ -1,0 +1,6 @@
+//! Producer defaults, plans, rollouts and history.
+
+area! {
+    /// Producer defaults, plans, rollouts and history.
+    pub trait Changes at "changes" {}
+}

@@ -1,0 +1,6 @@
+//! Topics, subscriptions, clients, and what is wrong with them.
+
+area! {
+    /// Topics, subscriptions, clients, and what is wrong with them.
+    pub trait Cluster at "cluster" {}
+}

@@ -1,0 +1,6 @@
+//! Functions, their status and their state.
+
+area! {
+    /// Functions, their status and their state.
+    pub trait Functions at "functions" {}
+}

@@ -1,0 +1,11 @@
+//! Pulsar's admin REST API, lookup and metrics.
+
+use std::sync::Arc;
+
+use axum::Router;
+
+use crate::node::Node;
+
+pub(super) fn routes() -> Router<Arc<Node>> {
+    Router::new()
+}

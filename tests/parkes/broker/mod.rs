@@ -1,0 +1,1 @@
+//! The broker, over real sockets.

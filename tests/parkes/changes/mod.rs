@@ -1,0 +1,1 @@
+//! Defaults, plans, rollouts and rollbacks.

@@ -1,0 +1,1 @@
+//! `parkes serve`: starting, stopping and who gets in.

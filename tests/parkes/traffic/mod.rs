@@ -1,0 +1,1 @@
+//! Events, journeys and plug-ins.
