@@ -21,6 +21,8 @@ pub mod defaults;
 #[cfg(feature = "app")]
 pub mod events;
 #[cfg(feature = "app")]
+pub mod function;
+#[cfg(feature = "app")]
 pub mod http;
 #[cfg(feature = "app")]
 pub mod node;
