@@ -1,0 +1,138 @@
+//! Every file operation, behind a trait, so that tests can cut the power.
+
+use std::fmt::Debug;
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+/// What [`Access::Blocks`] aligns to.
+pub const BLOCK: usize = 4096;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    /// Reads and writes. Creates a missing file.
+    Write,
+    /// As `Write`, with offsets, lengths and buffers aligned to [`BLOCK`], so that writes can skip the page cache.
+    Blocks,
+}
+
+/// One folder of files.
+pub trait Disk: Debug + Send + Sync {
+    fn open(&self, name: &str, access: Access) -> io::Result<Arc<dyn File>>;
+    fn list(&self) -> io::Result<Vec<String>>;
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
+    /// Makes creations, renames and removals durable.
+    fn sync(&self) -> io::Result<()>;
+    fn free_bytes(&self) -> io::Result<u64>;
+}
+
+pub trait File: Debug + Send + Sync {
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()>;
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    fn size(&self) -> io::Result<u64>;
+    fn resize(&self, size: u64) -> io::Result<()>;
+    /// Makes the contents and size durable.
+    fn sync(&self) -> io::Result<()>;
+}
+
+/// A folder of the real file system.
+#[derive(Debug)]
+pub struct Folder(PathBuf);
+
+impl Folder {
+    /// Opens the folder, first creating it durably and for its owner alone if it is missing.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let path = std::path::absolute(path)?;
+        let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&path).map_err(naming(&path))?;
+        for parent in path.ancestors().skip(1).take(missing) {
+            fs::File::open(parent)?.sync_all()?;
+        }
+        Ok(Self(path))
+    }
+}
+
+fn naming(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+impl Disk for Folder {
+    fn open(&self, name: &str, access: Access) -> io::Result<Arc<dyn File>> {
+        let path = self.0.join(name);
+        let writes = access != Access::Read;
+        let file = fs::File::options().read(true).write(writes).create(writes).mode(0o600).open(&path);
+        let file = file.map_err(naming(&path))?;
+        #[cfg(target_os = "linux")]
+        if access == Access::Blocks {
+            // Only a matter of speed: a file system that refuses keeps using the page cache.
+            let _ = rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::DIRECT);
+        }
+        Ok(Arc::new(file))
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        fs::read_dir(&self.0)?.map(|file| Ok(file?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.0.join(from), self.0.join(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.0.join(name))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        fs::File::open(&self.0)?.sync_all()
+    }
+
+    fn free_bytes(&self) -> io::Result<u64> {
+        let space = rustix::fs::statvfs(&self.0)?;
+        Ok(space.f_bavail * space.f_frsize)
+    }
+}
+
+impl File for fs::File {
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        self.read_exact_at(out, offset)
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn resize(&self, size: u64) -> io::Result<()> {
+        self.set_len(size)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+}
+
+/// A growing buffer whose first byte is aligned to [`BLOCK`].
+#[derive(Default)]
+pub(super) struct BlockBuffer(Vec<u8>);
+
+impl BlockBuffer {
+    /// The first `size` bytes, rounded up to whole blocks. Growing keeps the first block's contents.
+    pub fn blocks(&mut self, size: usize) -> &mut [u8] {
+        let size = size.next_multiple_of(BLOCK);
+        if self.0.len() < size + BLOCK {
+            let mut grown = Self(vec![0; size.next_power_of_two() + BLOCK]);
+            if !self.0.is_empty() {
+                grown.blocks(BLOCK).copy_from_slice(self.blocks(BLOCK));
+            }
+            *self = grown;
+        }
+        let start = self.0.as_ptr().addr().wrapping_neg() % BLOCK;
+        &mut self.0[start..start + size]
+    }
+}
