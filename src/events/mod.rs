@@ -4,6 +4,7 @@ mod event;
 pub mod filter;
 pub mod interceptor;
 mod interceptors;
+pub mod journey;
 mod link;
 mod narrow;
 pub mod note;

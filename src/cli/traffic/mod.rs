@@ -1,12 +1,79 @@
-//! `events`, `trace` and `replay`.
+//! `events`, `trace`, `books`, `show`, `interceptors` and `replay`.
 
-use clap::Subcommand;
+mod events;
+mod report;
 
-use super::{Context, Exit, Result};
+use std::fs::File;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use clap::{ArgGroup, Subcommand};
+use color_eyre::eyre::{WrapErr, bail};
+
+use super::{Context, Exit, Result, usage};
+use crate::control::traffic::{MessageId, Recording, Target};
 
 #[derive(Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Print what the broker has done, or follow it live
+    Events(events::Arguments),
+    /// Find where a message went: on each subscription, and onward through functions
+    #[command(group = ArgGroup::new("message").required(true))]
+    Trace {
+        topic: String,
+        /// The message's id
+        #[arg(long, group = "message", value_name = "LEDGER:ENTRY[:INDEX]")]
+        id: Option<MessageId>,
+        /// Trace the newest messages with this key
+        #[arg(long, group = "message", allow_hyphen_values = true)]
+        key: Option<String>,
+    },
+    /// Print a stored entry with its metadata and decoded payloads
+    Show {
+        topic: String,
+        #[arg(value_name = "LEDGER:ENTRY[:INDEX]")]
+        id: MessageId,
+    },
+    /// Account for every message on each subscription: produced = acked + pending + expired + skipped
+    Books {
+        /// Without it, all topics
+        topic: Option<String>,
+    },
+    /// List the interceptors with their failures, the payload processors and the recorder's reach
+    Interceptors,
+    /// Open a recording, or an audit log, in the console
+    Replay { file: PathBuf },
+}
 
-pub(super) async fn run(command: Command, _context: &Context) -> Result<Exit> {
-    match command {}
+pub(super) async fn run(command: Command, context: &Context) -> Result<Exit> {
+    match command {
+        Command::Events(arguments) => events::run(arguments, context).await?,
+        Command::Trace { topic, id, key } => {
+            let target = id.map(Target::Id).or(key.map(Target::Key)).ok_or_else(|| usage("give --id or --key"))?;
+            context.print(&context.control().await?.trace(topic, target).await?, report::trace)?;
+        }
+        Command::Show { topic, id } => {
+            context.print(&context.control().await?.entry(topic, id).await?, report::entry)?
+        }
+        Command::Books { topic } => {
+            let books = context.control().await?.books(topic).await?;
+            context.print(&books, |books| report::books(books))?;
+            if let Some(books) = books.iter().find(|books| !books.balance()) {
+                bail!("the books of {} on {} do not balance", books.subscription, books.topic);
+            }
+        }
+        Command::Interceptors => context.print(&context.control().await?.observers().await?, report::observers)?,
+        Command::Replay { file } => replay(&file).await?,
+    }
+    Ok(Exit::Done)
+}
+
+fn open_recording(path: &Path) -> Result<Recording> {
+    let read = || Ok(Recording::read(BufReader::new(File::open(path)?))?);
+    Result::<_>::wrap_err_with(read(), || format!("cannot read the recording {}", path.display()))
+}
+
+async fn replay(path: &Path) -> Result<()> {
+    let _ = open_recording(path)?.into_control();
+    Ok(())
 }
