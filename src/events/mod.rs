@@ -22,3 +22,8 @@ pub use narrow::{Log, NoLog, message_keys};
 pub use observer::Observer;
 pub use page::{Cursor, MAX_PAGE, Page, Position};
 pub use recorder::{Recorder, RecorderStatus};
+
+#[cfg(test)]
+mod testing;
+#[cfg(test)]
+mod tests;

@@ -105,3 +105,6 @@ pub struct Message {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct NotFound(String);
+
+#[cfg(test)]
+mod tests;
