@@ -1,9 +1,17 @@
 //! Reading and saving the config files.
 
 pub mod broker_conf;
+mod worker_conf;
 
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+
+pub use worker_conf::WorkerConf;
+
+/// Pulsar's own config files are under 100 KiB.
+const MAX_FILE_BYTES: u64 = 4 << 20;
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// What is wrong with a config file.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -21,5 +29,39 @@ impl Error {
 
 /// A UTF-8 file's text, without its byte order mark.
 pub fn read_text(path: &Path) -> io::Result<String> {
-    Ok(fs::read_to_string(path)?.trim_start_matches('\u{feff}').to_owned())
+    Ok(read_whole(path)?.trim_start_matches(BYTE_ORDER_MARK).to_owned())
+}
+
+fn read_whole(path: &Path) -> io::Result<String> {
+    let mut file = File::open(path)?.take(MAX_FILE_BYTES + 1);
+    let text = io::read_to_string(&mut file);
+    if file.limit() == 0 {
+        return Err(io::Error::other(format!("it is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    text
+}
+
+/// Writes `template` to `path` unless something is already there.
+pub fn write_if_missing(path: &Path, template: &str) -> Result<(), Error> {
+    let write = || match fs::symlink_metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            replace(path, template, None)
+        }
+        found => found.map(drop),
+    };
+    write().map_err(|error| Error::new(path, error))
+}
+
+/// Replaces a file so that a crash leaves the old text or the new.
+fn replace(path: &Path, text: &str, like: Option<fs::Metadata>) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    if let Some(metadata) = like {
+        file.as_file().set_permissions(metadata.permissions())?;
+    }
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    File::open(folder)?.sync_all()
 }

@@ -15,7 +15,7 @@ pub mod cluster;
 pub mod functions;
 pub mod traffic;
 
-pub use area::{Arguments, Blob, ReadOnly, Remote, Transport};
+pub use area::{Arguments, ReadOnly, Remote, Transport};
 pub use author::{acting_as, author, user_name};
 pub use changes::Changes;
 pub use cluster::Cluster;
@@ -23,6 +23,8 @@ pub use error::{Error, ErrorKind, Result};
 pub use functions::Functions;
 pub use text::printable;
 pub use traffic::Traffic;
+
+pub use crate::function::Blob;
 
 pub trait Control: Cluster + Functions + Changes + Traffic {}
 

@@ -145,6 +145,11 @@ impl Merged {
         }
     }
 
+    /// The merged settings, valid or not, for showing.
+    pub fn unchecked(&self) -> &Resolved {
+        &self.outcome
+    }
+
     fn layer_of(&self, setting: Setting) -> &'static str {
         match self.decisions[setting as usize].source {
             Source::Request => " (from the request)",

@@ -3,13 +3,21 @@
 //! Everything here is a pure function, so a preview and the change that it previews cannot disagree.
 
 mod merge;
+mod predict;
 mod producer;
+mod review;
+mod sample;
 mod setting;
 mod settings;
 mod spec;
+#[cfg(test)]
+mod tests;
 
 pub use merge::{Decision, Merged, Origin, Precedence, Request, Resolved, Source, merge};
+pub use predict::{Prediction, added_delay_bound_ms, predict};
 pub use producer::{BatchBuilder, FunctionProducer, ProducerConfig, Tuning};
+pub use review::{Output, Promises, Review, review};
+pub use sample::{Evidence, Footprint, Sample};
 pub use setting::{RoutingMode, Setting, Value};
 pub use settings::{PartialSettings, Settings};
 

@@ -102,6 +102,14 @@ impl Settings {
         Ok(())
     }
 
+    /// The hash that picks a key's partition.
+    pub fn key_hash(&self) -> HashingScheme {
+        match self.message_routing_mode {
+            RoutingMode::CustomPartition => HashingScheme::Murmur3,
+            RoutingMode::SinglePartition | RoutingMode::RoundRobinPartition => self.hashing_scheme,
+        }
+    }
+
     /// The values of these settings that `before` does not have.
     pub fn changed_from(&self, before: &Self) -> PartialSettings {
         let mut changes = PartialSettings::default();

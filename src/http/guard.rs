@@ -67,7 +67,11 @@ pub(super) async fn admit(State(node): State<Arc<Node>>, request: Request, next:
     }
     let reported = header(headers, USER_HEADER).or(header(headers, USER_AGENT)).unwrap_or("unknown");
     let user: String = percent_decode_str(reported).decode_utf8_lossy().chars().take(MAX_USER_CHARS).collect();
-    Ok(control::acting_as(&user, if is_admin { "admin" } else { "anonymous" }, next.run(request)).await)
+    let is_safe = request.method().is_safe();
+    let answer =
+        async move { control::acting_as(&user, if is_admin { "admin" } else { "anonymous" }, next.run(request)).await };
+    // A change must not stop halfway because its client has left.
+    if is_safe { Ok(answer.await) } else { tokio::spawn(answer).await.map_err(Error::failed) }
 }
 
 pub(super) async fn admin_for_writes(State(node): State<Arc<Node>>, request: Request, next: Next) -> Result<Response> {

@@ -1,5 +1,6 @@
 //! A broker and a function worker started from config, and the [`Control`](crate::control::Control) over them.
 
+mod conf;
 mod error;
 mod folder;
 mod listeners;
@@ -8,6 +9,7 @@ mod start;
 pub mod changes;
 pub mod cluster;
 pub mod functions;
+pub mod plugins;
 pub mod traffic;
 
 use std::net::IpAddr;
@@ -16,10 +18,11 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use conf::Options;
 pub use error::StartError;
 pub use folder::{Address, DataFolder, FolderLock, Owner, read_token};
-pub use start::Options;
 
+use crate::control::changes::Manager;
 use crate::control::{Control, ReadOnly};
 
 pub struct Node {
@@ -28,6 +31,8 @@ pub struct Node {
     pub bind: IpAddr,
     pub read_only: bool,
     pub admin_token: String,
+    pub plugins: plugins::Plugins,
+    changes: Arc<Manager>,
     pub monitor: cluster::Monitor,
     stopping: CancellationToken,
     tasks: TaskTracker,
@@ -50,8 +55,10 @@ impl Node {
         if let Err(error) = self.lock.withdraw() {
             tracing::warn!("cannot clear the lock file: {error}");
         }
+        self.changes.stop().await;
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+        self.plugins.stop().await;
     }
 }

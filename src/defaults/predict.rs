@@ -1,0 +1,210 @@
+//! Predicts the effect of new settings by writing a function's recent output again with them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::sample::{self, Opened};
+use super::{BatchBuilder, Footprint, FunctionProducer, RoutingMode, Sample, Settings, Tuning};
+use crate::wire::entry::{self, Unpacked};
+use crate::wire::proto::MessageMetadata;
+use crate::wire::{batch, compression};
+
+/// The producer's limits on a batch, where the function sets none.
+const BATCH_MESSAGES: u32 = 1000;
+const BATCH_BYTES: u32 = 128 * 1024;
+/// Round robin stays on a partition for this many batching delays.
+const DELAYS_PER_PARTITION: f64 = 10.0;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Prediction {
+    pub sampled_messages: u64,
+    pub messages_per_second: f64,
+    pub now: Footprint,
+    pub then: Footprint,
+    /// How much longer a message waits for its batch, on average. Negative if it waits less.
+    pub added_delay_ms: f64,
+    /// The share, from 0 to 1, of the sampled keys that go to another partition. Absent without keys.
+    pub moved_keys: Option<f64>,
+    /// Whether the sample has messages without a key, and ones that were split into chunks.
+    pub has_keyless: bool,
+    pub has_chunks: bool,
+}
+
+impl fmt::Display for Prediction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (now, then) = (self.now, self.then);
+        let percent = 100.0 * (then.bytes_per_message / now.bytes_per_message - 1.0);
+        write!(f, "{:.0} -> {:.0} bytes a message ({percent:+.0}%)", now.bytes_per_message, then.bytes_per_message)?;
+        write!(f, ", {:.0} -> {:.0} entries/s", now.entries_per_second, then.entries_per_second)?;
+        write!(f, ", {:+.0} ms delay", self.added_delay_ms)?;
+        match self.moved_keys {
+            Some(share) if share > 0.0 => write!(f, ", {:.0}% of keys move", 100.0 * share),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The most that a change can add to a message's wait for its batch.
+pub fn added_delay_bound_ms(before: &Settings, after: &Settings) -> f64 {
+    (delay_ms(after) - delay_ms(before)).max(0.0)
+}
+
+fn delay_ms(settings: &Settings) -> f64 {
+    if settings.batching_disabled { 0.0 } else { settings.batching_max_publish_delay.into() }
+}
+
+/// One message of the sample.
+struct Sent<'a> {
+    entry: &'a Opened,
+    message: &'a Unpacked,
+    time_ms: f64,
+}
+
+/// The messages of one entry, and how long they waited for it in all.
+#[derive(Default)]
+struct Group<'a> {
+    messages: Vec<&'a Sent<'a>>,
+    bytes: usize,
+    waited_ms: f64,
+}
+
+/// `None` if the sample has nothing that can be read.
+pub fn predict(sample: &Sample, before: &FunctionProducer, after: &Settings) -> Option<Prediction> {
+    let entries = sample.open();
+    let (old, partitions) = (&before.settings.values, sample.partitions.len() as u32);
+    let sent = timeline(&entries, old);
+    if sent.is_empty() {
+        return None;
+    }
+    let routing = |settings: &Settings| (partitions > 1).then(|| (settings.key_hash(), settings.message_routing_mode));
+    let regrouped = |settings| regroup(&sent, settings, &before.tuning, partitions);
+    let (groups, added_delay_ms) = if (delay_ms(old), routing(old)) == (delay_ms(after), routing(after)) {
+        let same_entry = sent.chunk_by(|a, b| std::ptr::eq(a.entry, b.entry));
+        (same_entry.map(|messages| Group { messages: messages.iter().collect(), ..Group::default() }).collect(), 0.0)
+    } else {
+        let groups = regrouped(after);
+        let added_delay_ms = mean_wait_ms(&groups) - mean_wait_ms(&regrouped(old));
+        (groups, added_delay_ms)
+    };
+
+    let messages_per_second = sample::messages_per_second(&entries);
+    let bytes = groups.iter().map(|group| entry_size(&group.messages, after)).sum();
+    let messages = groups.iter().map(|group| group.messages.len()).sum();
+    let keys: BTreeSet<&str> = sent.iter().filter_map(|sent| sent.message.metadata.partition_key.as_deref()).collect();
+    let moves = |key: &&&str| old.key_hash().partition(key, partitions) != after.key_hash().partition(key, partitions);
+    Some(Prediction {
+        sampled_messages: sent.len() as u64,
+        messages_per_second,
+        now: sample::footprint(&entries),
+        then: Footprint::new(bytes, groups.len(), messages, messages_per_second),
+        added_delay_ms,
+        moved_keys: (!keys.is_empty()).then(|| keys.iter().filter(moves).count() as f64 / keys.len() as f64),
+        has_keyless: sent.iter().any(|sent| sent.message.metadata.partition_key.is_none()),
+        has_chunks: entries.iter().any(Opened::is_chunk),
+    })
+}
+
+/// A batch has one publish time, so its messages are spread over the time that it could have been open.
+fn timeline<'a>(entries: &'a [Opened], settings: &Settings) -> Vec<Sent<'a>> {
+    let mut previous = BTreeMap::new();
+    let mut sent = Vec::new();
+    for entry in entries {
+        let published = entry.metadata.publish_time as f64;
+        let since_previous = previous.insert(entry.partition, published).map_or(0.0, |earlier| published - earlier);
+        let step = since_previous.min(delay_ms(settings)) / entry.messages.len() as f64;
+        for (index, message) in entry.messages.iter().enumerate() {
+            sent.push(Sent { entry, message, time_ms: published - step * (entry.messages.len() - 1 - index) as f64 });
+        }
+    }
+    sent
+}
+
+/// The entries that a producer with `settings` would make of the messages.
+fn regroup<'a>(sent: &'a [Sent<'a>], settings: &Settings, tuning: &Tuning, partitions: u32) -> Vec<Group<'a>> {
+    let delay = delay_ms(settings);
+    let max_messages = if delay == 0.0 { 1 } else { tuning.batching_max_messages.unwrap_or(BATCH_MESSAGES) as usize };
+    let max_bytes = tuning.batching_max_bytes.unwrap_or(BATCH_BYTES) as usize;
+    let close = |mut group: Group<'a>, time_ms: f64| {
+        group.waited_ms = group.messages.iter().map(|sent| time_ms - sent.time_ms).sum();
+        group
+    };
+    let due = |group: &Group<'_>| group.messages[0].time_ms + delay;
+
+    let mut in_order: Vec<&Sent<'_>> = sent.iter().collect();
+    in_order.sort_by(|a, b| a.time_ms.total_cmp(&b.time_ms));
+    let mut open: BTreeMap<(u32, Option<&str>), Group<'a>> = BTreeMap::new();
+    let mut closed = Vec::new();
+    for sent in in_order {
+        let key = sent.message.metadata.partition_key.as_deref();
+        let partition = match (key, settings.message_routing_mode) {
+            (Some(key), _) => settings.key_hash().partition(key, partitions),
+            (None, RoutingMode::SinglePartition) => 0,
+            (None, RoutingMode::RoundRobinPartition) => {
+                ((sent.time_ms / (DELAYS_PER_PARTITION * delay.max(1.0))) as u64 % u64::from(partitions)) as u32
+            }
+            (None, RoutingMode::CustomPartition) => (sent.time_ms as u64 % u64::from(partitions)) as u32,
+        };
+        let place = (partition, key.filter(|_| tuning.batch_builder == Some(BatchBuilder::KeyBased)));
+        let mut group = open.remove(&place).unwrap_or_default();
+        if !group.messages.is_empty()
+            && (sent.time_ms > due(&group) || group.bytes + sent.message.payload.len() > max_bytes)
+        {
+            let time_ms = due(&group).min(sent.time_ms);
+            closed.push(close(std::mem::take(&mut group), time_ms));
+        }
+        group.messages.push(sent);
+        group.bytes += sent.message.payload.len();
+        if group.messages.len() >= max_messages {
+            closed.push(close(group, sent.time_ms));
+        } else {
+            open.insert(place, group);
+        }
+    }
+    // The end of the sample cuts the last batches short, so they count only when there is little else.
+    if closed.len() < open.len() {
+        closed.extend(open.into_values().map(|group| {
+            let time_ms = due(&group);
+            close(group, time_ms)
+        }));
+    }
+    closed
+}
+
+fn mean_wait_ms(groups: &[Group<'_>]) -> f64 {
+    let messages: usize = groups.iter().map(|group| group.messages.len()).sum();
+    groups.iter().map(|group| group.waited_ms).sum::<f64>() / messages.max(1) as f64
+}
+
+/// The size of the entry that holds `messages`.
+fn entry_size(messages: &[&Sent<'_>], settings: &Settings) -> usize {
+    let Sent { entry: source, message: first, .. } = messages[0];
+    if source.is_chunk() {
+        // A chunk is a piece of compressed bytes, which cannot be compressed again by itself.
+        return source.size;
+    }
+    let mut metadata = MessageMetadata {
+        producer_name: source.metadata.producer_name.clone(),
+        sequence_id: source.metadata.sequence_id,
+        publish_time: source.metadata.publish_time,
+        schema_version: source.metadata.schema_version.clone(),
+        ..MessageMetadata::default()
+    };
+    let mut payload = Vec::new();
+    if settings.batching_disabled {
+        metadata.properties = first.metadata.properties.clone();
+        metadata.partition_key = first.metadata.partition_key.clone();
+        metadata.ordering_key = first.metadata.ordering_key.clone();
+        metadata.event_time = first.metadata.event_time;
+        payload.extend_from_slice(&first.payload);
+    } else {
+        metadata.num_messages_in_batch = Some(messages.len() as i32);
+        metadata.highest_sequence_id = Some(metadata.sequence_id);
+        messages.iter().for_each(|sent| batch::append(&mut payload, &sent.message.metadata, &sent.message.payload));
+    }
+    metadata.uncompressed_size = Some(payload.len() as u32);
+    metadata.set_compression(settings.compression_type);
+    entry::size(&metadata, compression::compress(settings.compression_type, &payload).len())
+}
