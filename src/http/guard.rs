@@ -13,6 +13,7 @@ use axum::response::Response;
 use percent_encoding::percent_decode_str;
 use subtle::ConstantTimeEq;
 
+use super::api::ROOT;
 use crate::control::{self, Error, ErrorKind, Result};
 use crate::node::Node;
 
@@ -48,7 +49,7 @@ impl FromRequestParts<Arc<Node>> for Admin {
     }
 }
 
-/// Refuses what a web page sends, and names the author of everything else.
+/// Refuses what a web page sends and what `--read-only` forbids, and names the author of everything else.
 pub(super) async fn admit(State(node): State<Arc<Node>>, request: Request, next: Next) -> Result<Response> {
     let headers = request.headers();
     let is_admin = Admin::check(&node, headers).is_ok();
@@ -68,6 +69,10 @@ pub(super) async fn admit(State(node): State<Arc<Node>>, request: Request, next:
     let reported = header(headers, USER_HEADER).or(header(headers, USER_AGENT)).unwrap_or("unknown");
     let user: String = percent_decode_str(reported).decode_utf8_lossy().chars().take(MAX_USER_CHARS).collect();
     let is_safe = request.method().is_safe();
+    // Parkes's own API reads by POST too, and `control` tells its reads from its writes.
+    if node.read_only && !is_safe && !request.uri().path().starts_with(ROOT) {
+        return Err(Error::read_only());
+    }
     let answer =
         async move { control::acting_as(&user, if is_admin { "admin" } else { "anonymous" }, next.run(request)).await };
     // A change must not stop halfway because its client has left.
@@ -77,13 +82,6 @@ pub(super) async fn admit(State(node): State<Arc<Node>>, request: Request, next:
 pub(super) async fn admin_for_writes(State(node): State<Arc<Node>>, request: Request, next: Next) -> Result<Response> {
     if !request.method().is_safe() {
         Admin::check(&node, request.headers())?;
-    }
-    Ok(next.run(request).await)
-}
-
-pub(super) async fn read_only(State(node): State<Arc<Node>>, request: Request, next: Next) -> Result<Response> {
-    if node.read_only && !request.method().is_safe() {
-        return Err(Error::read_only());
     }
     Ok(next.run(request).await)
 }

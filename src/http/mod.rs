@@ -25,11 +25,10 @@ pub async fn serve(
     listener: TcpListener,
     stop: impl Future<Output = ()> + Send + 'static,
 ) -> std::io::Result<()> {
-    let pulsar = admin::routes()
-        .merge(functions::routes().layer(middleware::from_fn_with_state(node.clone(), guard::admin_for_writes)))
-        .layer(middleware::from_fn_with_state(node.clone(), guard::read_only));
-    let router: Router =
-        pulsar.merge(api::routes()).layer(middleware::from_fn_with_state(node.clone(), guard::admit)).with_state(node);
+    let functions = functions::routes().layer(middleware::from_fn_with_state(node.clone(), guard::admin_for_writes));
+    // The last to be merged gives the fallback, which must not ask for the token.
+    let routes = functions.merge(api::routes()).merge(admin::routes());
+    let router: Router = routes.layer(middleware::from_fn_with_state(node.clone(), guard::admit)).with_state(node);
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
     axum::serve(listener, router).with_graceful_shutdown(stop).await
 }

@@ -12,7 +12,9 @@ const BACKLOG_NOISE_MESSAGES: f64 = 100.0;
 const BACKLOG_NOISE_SECONDS: f64 = 0.5;
 /// Added to the latency limit, so that a fast function does not fail by a scheduler's hiccup.
 const LATENCY_NOISE_MS: f64 = 100.0;
-/// A shorter silence is not taken for a stall.
+/// A stall is this share of the usual output or less, over enough messages and time that it is not chance.
+const STALLED_SHARE: f64 = 0.1;
+const MIN_MESSAGES: f64 = 5.0;
 const MIN_STALL_SECONDS: f64 = 1.0;
 
 /// The thresholds beyond which a rollout rolls itself back.
@@ -127,15 +129,16 @@ impl Gates {
     pub(super) fn check_flow(&self, before: &Window, after: &Window, added_delay_ms: f64) -> Result<(), String> {
         let completed = after.rise(|reading| reading.completed);
         let usual = before.rise(|reading| reading.completed) as f64;
-        let was_flowing = before.per_second(usual) * after.seconds >= MIN_ERRORS as f64;
-        if was_flowing && completed == 0 && after.backlog_growth() > 0.0 && after.seconds >= MIN_STALL_SECONDS {
+        let (growth, expected) = (after.backlog_growth(), before.per_second(usual) * after.seconds);
+        // What the old producer still held is confirmed even when the new one sends nothing.
+        let has_stopped = expected >= MIN_MESSAGES && completed as f64 <= STALLED_SHARE * expected;
+        if has_stopped && growth >= MIN_MESSAGES.max(completed as f64) && after.seconds >= MIN_STALL_SECONDS {
+            let seconds = after.seconds;
             return Err(format!(
-                "backlog gate: input kept coming, and no output was confirmed in {:.1} s",
-                after.seconds
+                "backlog gate: output stalled; in {seconds:.1} s {completed} inputs were finished, and {growth} were not"
             ));
         }
 
-        let growth = after.backlog_growth();
         let arrived = completed as f64 + growth.max(0.0);
         // A longer delay holds more input unacked, but one that takes up the whole watch proves nothing.
         let held_seconds = BACKLOG_NOISE_SECONDS + (added_delay_ms / 1000.0).min(after.seconds / 2.0);
@@ -144,7 +147,7 @@ impl Gates {
             + after.per_second(arrived) * held_seconds
             + BACKLOG_NOISE_MESSAGES;
         // A burst of input grows the backlog of a function that works as fast as ever.
-        let has_slowed = after.per_second(completed as f64) <= before.per_second(usual);
+        let has_slowed = completed as f64 <= expected;
         if growth > allowed && has_slowed {
             let seconds = after.seconds;
             return Err(format!(
