@@ -1,0 +1,1 @@
+"""The broker benchmark: Parkes against Apache Pulsar, pulsar-lite and NATS JetStream."""
