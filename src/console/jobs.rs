@@ -1,0 +1,77 @@
+//! Slow work, kept off the draw loop.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use super::screen::{Continuation, Work};
+use crate::control::Control;
+use crate::control::cluster::Summary;
+
+pub type Job = Box<dyn FnOnce(Arc<dyn Control>) -> BoxFuture<'static, Reply> + Send>;
+
+pub enum Reply {
+    Summary(Result<Summary, String>),
+    Loaded { page: u64, name: &'static str, result: Result<Continuation, String> },
+    Acted(Result<Continuation, String>),
+}
+
+#[derive(Default)]
+pub struct Jobs {
+    ready: Vec<Job>,
+    /// The reads under way, each with the one that waits for its turn.
+    loading: HashMap<(u64, &'static str), Option<Work>>,
+    loading_summary: bool,
+}
+
+impl Jobs {
+    pub fn load(&mut self, page: u64, name: &'static str, work: Work) {
+        match self.loading.entry((page, name)) {
+            Entry::Occupied(mut waiting) => *waiting.get_mut() = Some(work),
+            Entry::Vacant(idle) => {
+                idle.insert(None);
+                self.start(work, move |result| Reply::Loaded { page, name, result });
+            }
+        }
+    }
+
+    pub fn act(&mut self, work: Work) {
+        self.start(work, Reply::Acted);
+    }
+
+    pub fn load_summary(&mut self) {
+        if !std::mem::replace(&mut self.loading_summary, true) {
+            self.ready.push(Box::new(|control| {
+                async move { Reply::Summary(control.summary().await.map_err(|error| error.to_string())) }.boxed()
+            }));
+        }
+    }
+
+    pub fn finished(&mut self, reply: &Reply) {
+        match *reply {
+            Reply::Summary(_) => self.loading_summary = false,
+            Reply::Loaded { page, name, .. } => {
+                if let Some(waiting) = self.loading.remove(&(page, name)).flatten() {
+                    self.load(page, name, waiting);
+                }
+            }
+            Reply::Acted(_) => {}
+        }
+    }
+
+    pub fn take_ready(&mut self) -> Vec<Job> {
+        std::mem::take(&mut self.ready)
+    }
+
+    fn start(&mut self, work: Work, reply: impl FnOnce(Result<Continuation, String>) -> Reply + Send + 'static) {
+        // Without a reply, this read would never be made again.
+        let survive = |_| Err("Parkes hit an internal error; the log in the data folder has the details".to_owned());
+        self.ready.push(Box::new(move |control| {
+            AssertUnwindSafe(work(control)).catch_unwind().map(move |it| reply(it.unwrap_or_else(survive))).boxed()
+        }));
+    }
+}

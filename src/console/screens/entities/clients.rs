@@ -1,0 +1,167 @@
+//! Consumers, producers and connections.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{Entity, Scope};
+use crate::console::canvas::Canvas;
+use crate::console::command::Command;
+use crate::console::screens::{LABEL, fact};
+use crate::console::text::{Line, label};
+use crate::console::theme::Tone;
+use crate::console::widgets::cell::{Cell, Value};
+use crate::console::widgets::table::{Column, Row, optional};
+use crate::control::cluster::figures::{age, bytes, count, counted, short};
+use crate::control::cluster::{Client, Connection, Consumer, Producer};
+use crate::control::{self, Control};
+use crate::events::filter::Field;
+
+const WATCH: &[(Command, &str)] = &[(Command::Watch, "watch"), (Command::Copy, "copy")];
+
+fn client_facts(client: &Client, canvas: &Canvas) -> Vec<Line> {
+    let mut lines = vec![
+        fact("Client", format!("{} at {}", client.version, client.address)),
+        fact("Connected", format!("{}, {} ago", canvas.date(client.since), age(client.since, canvas.now))),
+    ];
+    if !client.metadata.is_empty() {
+        lines.push(fact("Metadata", client.metadata.iter().map(|(key, value)| format!("{key}={value}")).join(" ")));
+    }
+    lines
+}
+
+impl Row for Consumer {
+    const COLUMNS: &'static [Column<Self>] = &[
+        Column::text("CONSUMER", 13, 32, |it| Cell::text(short(&it.name))),
+        Column::text("SUBSCRIPTION", 13, 32, |it| Cell::text(short(&it.subscription))),
+        optional(2, Column::text("TOPIC", 14, 32, |it| Cell::text(it.topic.short()))),
+        Column::text("STATE", 13, 13, |it| Cell::text(it.state.to_string()).toned(it.state.into())),
+        Column::number("OUT/S", 6, |it| Cell::amount(it.dispatched.rate)),
+        Column::number("UNACKED", 7, |it| Cell::count(it.unacked)),
+        Column::number("PERMITS", 7, |it| Cell::count(it.permits.max(0).unsigned_abs())),
+        optional(1, Column::number("PRIO", 4, |it| Cell::amount(it.priority.into()))),
+        optional(3, Column::number("IDS/ACK", 7, |it| Cell::maybe(it.acked.per(it.ack_commands).map(Value::Amount)))),
+        optional(3, Column::number("LAST ACK", 8, |it| Cell::age(it.last_ack))),
+    ];
+
+    fn identity(&self) -> String {
+        format!("{} {}", self.client.connection, self.id)
+    }
+}
+
+impl Entity for Consumer {
+    const TAB: usize = 2;
+    const WHEN_EMPTY: &str = "No consumer is connected.";
+    const COMMANDS: &[(Command, &str)] = WATCH;
+    const DETAIL_ROWS: usize = 6;
+
+    async fn fetch(control: Arc<dyn Control>, scope: Scope) -> control::Result<Vec<Self>> {
+        let subscriptions = control.subscriptions(scope.topic).await?.into_iter();
+        let wanted = subscriptions.filter(|it| scope.subscription.as_ref().is_none_or(|name| *name == it.name));
+        Ok(wanted.flat_map(|subscription| subscription.consumers).collect())
+    }
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn traffic(&self) -> Vec<(Field, &str)> {
+        vec![(Field::Topic, self.topic.short()), (Field::Consumer, &self.name)]
+    }
+
+    fn detail(&self, canvas: &Canvas, _width: usize) -> Vec<Line> {
+        let tone = if self.state.is_trouble() { Tone::Bad } else { Tone::Plain };
+        let (sent, acked) = (counted(self.dispatched.total, "message"), count(self.acked.total));
+        let commands = counted(self.ack_commands.total, "command");
+        let own = vec![
+            label("State", LABEL).and(tone, self.state.explanation()),
+            fact("Received", format!("{sent} from {}; acked {acked} in {commands}", self.topic.short())),
+        ];
+        [own, client_facts(&self.client, canvas)].concat()
+    }
+}
+
+impl Row for Producer {
+    const COLUMNS: &'static [Column<Self>] = &[
+        Column::text("PRODUCER", 16, 44, |it| Cell::text(short(&it.name))),
+        Column::text("TOPIC", 16, 44, |it| Cell::text(it.topic.short())),
+        Column::number("IN/S", 6, |it| Cell::amount(it.messages.rate)),
+        Column::number("BYTES/S", 9, |it| Cell::bytes(it.bytes.rate as u64)),
+        optional(2, Column::number("ENTRIES/S", 9, |it| Cell::amount(it.entries.rate))),
+        Column::number("PER ENTRY", 9, |it| Cell::maybe(it.messages.per(it.entries).map(Value::Amount))),
+        optional(1, Column::number("SENT", 7, |it| Cell::count(it.messages.total))),
+        optional(3, Column::text("ADDRESS", 21, 21, |it| Cell::text(&it.client.address))),
+    ];
+
+    fn identity(&self) -> String {
+        format!("{} {}", self.client.connection, self.id)
+    }
+}
+
+impl Entity for Producer {
+    const TAB: usize = 3;
+    const WHEN_EMPTY: &str = "No producer is connected.";
+    const COMMANDS: &[(Command, &str)] = WATCH;
+    const DETAIL_ROWS: usize = 4;
+
+    async fn fetch(control: Arc<dyn Control>, scope: Scope) -> control::Result<Vec<Self>> {
+        let mut producers = control.producers().await?;
+        producers.retain(|producer| scope.topic.as_ref().is_none_or(|topic| *topic == producer.topic));
+        Ok(producers)
+    }
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn traffic(&self) -> Vec<(Field, &str)> {
+        vec![(Field::Topic, self.topic.short()), (Field::Producer, &self.name)]
+    }
+
+    fn detail(&self, canvas: &Canvas, _width: usize) -> Vec<Line> {
+        let (messages, entries) = (counted(self.messages.total, "message"), counted(self.entries.total, "entry"));
+        let sent = fact("Sent", format!("{messages} in {entries}, {}", bytes(self.bytes.total)));
+        [vec![sent], client_facts(&self.client, canvas)].concat()
+    }
+}
+
+impl Row for Connection {
+    const COLUMNS: &'static [Column<Self>] = &[
+        Column::text("ADDRESS", 21, 30, |it| Cell::text(&it.client.address)),
+        Column::text("CLIENT", 18, 40, |it| Cell::text(&it.client.version)),
+        optional(
+            1,
+            Column::text("ROLE", 12, 30, |it| Cell::maybe(it.role.as_deref().map(|role| Value::Text(role.into())))),
+        ),
+        Column::number("PRODUCERS", 9, |it| Cell::count(it.producers)),
+        Column::number("CONSUMERS", 9, |it| Cell::count(it.consumers)),
+        Column::number("AGE", 6, |it| Cell::age(Some(it.client.since))),
+    ];
+
+    fn identity(&self) -> String {
+        self.client.connection.to_string()
+    }
+}
+
+impl Entity for Connection {
+    const TAB: usize = 4;
+    const WHEN_EMPTY: &str = "No client is connected.";
+    const COMMANDS: &[(Command, &str)] = WATCH;
+    const DETAIL_ROWS: usize = 2;
+
+    async fn fetch(control: Arc<dyn Control>, _scope: Scope) -> control::Result<Vec<Self>> {
+        control.connections().await
+    }
+
+    fn name(&self) -> &str {
+        &self.client.address
+    }
+
+    fn traffic(&self) -> Vec<(Field, &str)> {
+        vec![(Field::Connection, &self.client.address)]
+    }
+
+    fn detail(&self, canvas: &Canvas, _width: usize) -> Vec<Line> {
+        client_facts(&self.client, canvas)
+    }
+}

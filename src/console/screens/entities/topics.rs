@@ -1,0 +1,149 @@
+//! Topics, and what can be done to one.
+
+use std::sync::Arc;
+
+use super::{Entity, Listing, Scope};
+use crate::console::canvas::Canvas;
+use crate::console::command::Command;
+use crate::console::screen::Context;
+use crate::console::screens::fact;
+use crate::console::screens::traffic::{MessageScreen, ask_what_to_trace};
+use crate::console::text::{Line, line};
+use crate::console::theme::Tone;
+use crate::console::widgets::cell::Cell;
+use crate::console::widgets::table::{Column, Row, optional};
+use crate::control::cluster::figures::{age, bytes, counted};
+use crate::control::cluster::{Subscription, Topic};
+use crate::control::{self, Control};
+use crate::events::filter::Field;
+use crate::wire::TopicName;
+
+impl Row for Topic {
+    const COLUMNS: &'static [Column<Self>] = &[
+        Column::text("TOPIC", 20, 60, |it| Cell::text(it.name.short())),
+        Column::number("IN/S", 6, |it| Cell::amount(it.messages_in.rate)),
+        Column::number("OUT/S", 6, |it| Cell::amount(it.messages_out.rate)),
+        optional(2, Column::number("BYTES/S", 9, |it| Cell::bytes(it.bytes_in.rate as u64))),
+        Column::number("BACKLOG", 7, |it| Cell::count(it.backlog)),
+        Column::number("STORED", 9, |it| Cell::bytes(it.stored_bytes)),
+        Column::number("SUBS", 4, |it| Cell::count(it.subscriptions)),
+        optional(1, Column::number("PRODUCERS", 9, |it| Cell::count(it.producers))),
+        optional(4, Column::number("MESSAGES", 8, |it| Cell::count(it.messages_in.total))),
+        optional(3, Column::number("LAST SEND", 9, |it| Cell::age(it.last_publish))),
+    ];
+
+    fn identity(&self) -> String {
+        self.name.to_string()
+    }
+
+    fn is(&self, identity: &str) -> bool {
+        self.name.as_str() == identity
+    }
+}
+
+impl Entity for Topic {
+    const TAB: usize = 0;
+    const WHEN_EMPTY: &str = "No topics yet. One is made when a client first uses it.";
+    const COMMANDS: &[(Command, &str)] = &[
+        (Command::Open, "subscriptions"),
+        (Command::Watch, "watch"),
+        (Command::Peek, "peek"),
+        (Command::Find, "find a key"),
+        (Command::Publish, "publish"),
+        (Command::Unload, "unload"),
+        (Command::Delete, "delete"),
+    ];
+    const DETAIL_ROWS: usize = 3;
+
+    async fn fetch(control: Arc<dyn Control>, _scope: Scope) -> control::Result<Vec<Self>> {
+        control.topics().await
+    }
+
+    fn name(&self) -> &str {
+        self.name.as_str()
+    }
+
+    fn traffic(&self) -> Vec<(Field, &str)> {
+        vec![(Field::Topic, self.name.short())]
+    }
+
+    fn detail(&self, canvas: &Canvas, _width: usize) -> Vec<Line> {
+        let (messages, size) = (counted(self.messages_in.total, "message"), bytes(self.bytes_in.total));
+        let published = self.last_publish.map_or(String::new(), |time| format!(", {} ago", age(time, canvas.now)));
+        vec![
+            fact("Since start", format!("{messages} ({size}) in, {} out", counted(self.messages_out.total, "message"))),
+            fact("Last entry", self.last_entry.map_or("none".into(), |id| format!("{id}{published}"))),
+            fact("Used by", self.users()),
+        ]
+    }
+
+    fn act(&self, command: Command, cx: &mut Context) {
+        let (topic, short) = (self.name.clone(), self.name.short());
+        match (command, self.last_entry) {
+            (Command::Open, _) => {
+                cx.open(Listing::<Subscription>::within(Scope { topic: Some(topic), subscription: None }))
+            }
+            (Command::Peek, Some(id)) => cx.open(MessageScreen::stored(topic, id)),
+            (Command::Peek, None) => cx.notice(Tone::Warning, format!("{short} holds no messages.")),
+            (Command::Find, _) => ask_what_to_trace(Some(&topic), cx),
+            (Command::Publish, _) => publish(topic, cx),
+            (Command::Unload, _) => {
+                let effect = vec![
+                    line(Tone::Plain, format!("Its clients are disconnected and reconnect: {}.", self.users())),
+                    line(Tone::Plain, "Unacked messages are delivered again. Nothing is lost."),
+                ];
+                let done = format!("Unloaded {short}.");
+                cx.confirm(format!("Unload {short}?"), effect, |cx| {
+                    cx.act(done, async |it| it.unload_topic(topic).await)
+                });
+            }
+            (Command::Delete, _) => {
+                let (stored, backlog) = (bytes(self.stored_bytes), counted(self.backlog, "unacked message"));
+                let effect = vec![
+                    line(Tone::Bad, format!("Its {stored} of messages are deleted for good, with {backlog}.")),
+                    line(
+                        Tone::Plain,
+                        format!("It has {}. A client that reconnects makes it anew, empty.", self.users()),
+                    ),
+                ];
+                let done = format!("Deleted {short}.");
+                cx.confirm(format!("Delete {short}?"), effect, |cx| {
+                    cx.act(done, async |it| it.delete_topic(topic).await)
+                });
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Topic {
+    fn users(&self) -> String {
+        format!("{} and {}", counted(self.producers, "producer"), counted(self.subscriptions, "subscription"))
+    }
+}
+
+pub fn publish_to_new(cx: &mut Context) {
+    cx.ask("Publish to which topic?", "", |name, cx| {
+        publish(TopicName::parse(name).map_err(|error| error.to_string())?, cx);
+        Ok(())
+    });
+}
+
+fn publish(topic: TopicName, cx: &mut Context) {
+    cx.ask(format!("Message to publish to {}", topic.short()), "", move |payload, cx| {
+        let (topic, payload) = (topic.clone(), payload.to_owned());
+        cx.ask("Its key, or nothing for none", "", move |key, cx| {
+            let (topic, key, payload) =
+                (topic.clone(), Some(key.to_owned()).filter(|it| !it.is_empty()), payload.clone());
+            cx.request(
+                async |control| control.publish(topic, key, payload).await,
+                |id, cx| {
+                    cx.notice(Tone::Good, format!("Published as {id}."));
+                    cx.refresh();
+                },
+            );
+            Ok(())
+        });
+        Ok(())
+    });
+}

@@ -1,0 +1,218 @@
+//! What is broken, and since when.
+
+use jiff::Timestamp;
+use ratatui::layout::{Constraint, Layout, Rect};
+use serde_json::{Value, json};
+
+use super::entities::{Listing, Scope};
+use super::functions::FunctionScreen;
+use crate::console::canvas::{Canvas, Click, WIDE};
+use crate::console::command::{Command, Offer};
+use crate::console::screen::{Context, Fault, Screen};
+use crate::console::text::{Line, label, line};
+use crate::console::theme::Tone;
+use crate::console::widgets::cell::Cell;
+use crate::console::widgets::chart::{Chart, gauge};
+use crate::console::widgets::pager::wrap;
+use crate::console::widgets::table::{Column, Row, Table, optional};
+use crate::control::cluster::figures::{age, amount, bytes, counted, seconds};
+use crate::control::cluster::{Code, Consumer, Disk, Finding, Overview, Producer, Sample, Subscription};
+
+const LABEL: usize = 7;
+
+#[derive(Default)]
+pub struct OverviewScreen {
+    overview: Option<Overview>,
+    findings: Table<Finding>,
+    /// When each recent change was made, and its name.
+    marks: Vec<(Timestamp, String)>,
+}
+
+impl Row for Finding {
+    const COLUMNS: &'static [Column<Self>] = &[
+        Column::text("FINDING", 18, 18, |it| Cell::text(format!("▲ {}", it.code)).toned(it.severity.into())),
+        Column::text("WHERE", 22, 50, |it| Cell::text(it.place())),
+        Column::text("WHO", 12, 24, |it| Cell::text(it.consumer.as_deref().or(it.producer.as_deref()).unwrap_or("–"))),
+        Column::number("FOR", 6, |it| Cell::age(it.since)),
+        optional(1, Column::text("EVIDENCE", 40, 200, |it| Cell::text(&it.evidence).toned(Tone::Muted))),
+    ];
+
+    fn identity(&self) -> String {
+        format!("{} {}", self.code, self.place())
+    }
+}
+
+impl Screen for OverviewScreen {
+    fn title(&self) -> String {
+        "Overview".into()
+    }
+
+    fn offers(&self) -> Vec<Offer> {
+        let open =
+            Command::Open.offer("investigate").unless(self.findings.selected().is_none(), "No finding is selected.");
+        vec![open, Command::Traffic.offer("traffic"), Command::Rollout.offer("rollout"), Command::Copy.offer("copy")]
+    }
+
+    fn refresh(&mut self, cx: &mut Context) {
+        cx.load("overview", async |control| control.overview().await, Self::show);
+        cx.load("marks", super::changes::marks, |screen: &mut Self, marks, cx| {
+            screen.marks = marks;
+            cx.unchanged();
+        });
+    }
+
+    fn update(&mut self, command: Command, cx: &mut Context) {
+        match (command, self.findings.selected()) {
+            (Command::Open, Some(finding)) => investigate(finding, cx),
+            _ => self.findings.update(command),
+        }
+    }
+
+    fn click(&mut self, click: Click, _cx: &mut Context) {
+        self.findings.click(click);
+    }
+
+    fn view(&self, canvas: &mut Canvas, area: Rect) {
+        let Some(overview) = &self.overview else { return };
+        if overview.topics == 0 && overview.findings.is_empty() {
+            let inside = canvas.titled(area, "Ready");
+            return canvas.centred(inside, welcome(&overview.service_url));
+        }
+        let height = if area.height >= 36 { area.height / 2 } else { (area.height / 3).max(4) };
+        let rows = [Constraint::Length(height), Constraint::Length(1), Constraint::Fill(1)];
+        let [charts, totals, findings] = area.layout(&Layout::vertical(rows));
+        self.draw_charts(canvas, charts, &overview.samples);
+        draw_totals(canvas, Rect { x: totals.x + 2, width: totals.width - 4, ..totals }, overview);
+        self.draw_findings(canvas, findings);
+    }
+
+    fn filter(&self) -> Option<&str> {
+        Some(self.findings.filter())
+    }
+
+    fn set_filter(&mut self, text: &str, _cx: &mut Context) -> Result<(), Fault> {
+        self.findings.set_filter(text);
+        Ok(())
+    }
+
+    fn copy(&self) -> Option<String> {
+        self.findings.selected().map(|it| format!("{} at {}: {} {}", it.code, it.place(), it.evidence, it.fix))
+    }
+
+    fn export(&self) -> Value {
+        json!(self.overview)
+    }
+}
+
+impl OverviewScreen {
+    fn show(&mut self, overview: Overview, _cx: &mut Context) {
+        self.findings.set_rows(overview.findings.clone());
+        // Nothing here changes the cluster, so the selection may go back to the worst finding.
+        if self.findings.selected().is_none() {
+            self.findings.update(Command::Top);
+        }
+        self.overview = Some(overview);
+    }
+
+    fn draw_charts(&self, canvas: &mut Canvas, area: Rect, samples: &[Sample]) {
+        let chart = |title, tone, format, value: fn(&Sample) -> f64| Chart {
+            title,
+            tone,
+            format,
+            points: samples.iter().map(|sample| (sample.time, value(sample))).collect(),
+            marks: &self.marks,
+        };
+        let rate = |rate| format!("{}/s", amount(rate));
+        let charts = [
+            chart("In", Tone::Accent, rate, |it| it.messages_in),
+            chart("Backlog", Tone::Warning, amount, |it| it.backlog as f64),
+            chart("Send p99", Tone::Second, seconds, |it| it.receipt_seconds.unwrap_or(0.0)),
+            chart("Out", Tone::Good, rate, |it| it.messages_out),
+            chart("Written", Tone::Accent, |rate| format!("{}/s", bytes(rate as u64)), |it| it.bytes_in),
+            chart("Backlog size", Tone::Warning, |size| bytes(size as u64), |it| it.backlog_bytes as f64),
+        ];
+        let rows = vec![Constraint::Fill(1); if area.height >= 14 { 2 } else { 1 }];
+        let rows = Layout::vertical(rows).split(area);
+        let spots = rows.iter().flat_map(|row| row.layout::<3>(&Layout::horizontal([Constraint::Fill(1); 3])));
+        charts.iter().zip(spots).for_each(|(chart, spot)| chart.draw(canvas, spot));
+    }
+
+    fn draw_findings(&self, canvas: &mut Canvas, area: Rect) {
+        let Some(finding) = self.findings.selected() else {
+            let inside = canvas.titled(area, "Findings");
+            if self.findings.rows().is_empty() {
+                return canvas
+                    .centred(inside, vec![line(Tone::Good, "✓ ").and(Tone::Plain, "Nothing needs attention.")]);
+            }
+            return self.findings.draw(canvas, inside, "");
+        };
+        let since = finding.since.map(|since| format!("since {}, {} ago", canvas.time(since), age(since, canvas.now)));
+        let detail = vec![
+            label("Why", LABEL).and(Tone::Plain, &finding.evidence),
+            label("Fix", LABEL).and(Tone::Good, &finding.fix),
+        ];
+        let detail = wrap(detail, Rect { width: area.width - 4, ..area }, LABEL);
+        let [list, pane] = super::above_detail(area, detail.len().max(4));
+        let inside = canvas.panel(list, line(Tone::Title, "Findings"), self.findings.tally());
+        self.findings.draw(canvas, inside, "");
+        let title = line(finding.severity.into(), finding.code).and(Tone::Plain, format!("  {}", finding.place()));
+        let inside = canvas.panel(pane, title, line(Tone::Muted, since.unwrap_or_default()));
+        canvas.lines(inside, detail);
+    }
+}
+
+fn investigate(finding: &Finding, cx: &mut Context) {
+    let scope = Scope { topic: finding.topic.clone(), subscription: None };
+    match (finding.code, &finding.function, &finding.subscription) {
+        (Code::FunctionBehind, ..) => cx.go(Command::Defaults, None),
+        (Code::FunctionFailing | Code::FunctionStuck, Some(function), _) => {
+            cx.open(FunctionScreen::errors(function.clone()))
+        }
+        (Code::UngroupedAcks, ..) => {
+            cx.open(Listing::<Consumer>::within(Scope { subscription: finding.subscription.clone(), ..scope }))
+        }
+        (Code::BatchesOfOne, ..) => cx.open(Listing::<Producer>::within(scope)),
+        (_, _, Some(subscription)) => cx.open(Listing::<Subscription>::within(scope).selecting(subscription)),
+        _ => cx.go(Command::Topics, None),
+    }
+}
+
+fn draw_totals(canvas: &mut Canvas, area: Rect, overview: &Overview) {
+    let wide = area.width + 4 >= WIDE;
+    let taken = overview.disk.map_or(0, |disk| canvas.line(area, disk_use(&disk, if wide { 24 } else { 8 })).width);
+    let Overview { topics, subscriptions, producers, consumers, .. } = *overview;
+    let totals = [(topics, "topic"), (subscriptions, "subscription"), (producers, "producer"), (consumers, "consumer")];
+    let totals = totals.map(|(count, noun)| counted(count, noun));
+    let fitting = (1..=totals.len()).rev().map(|shown| line(Tone::Muted, totals[..shown].join(" · ")));
+    if let Some(totals) = fitting.into_iter().find(|it| it.width() + 2 <= (area.width - taken).into()) {
+        canvas.line_right(area, totals);
+    }
+}
+
+fn disk_use(disk: &Disk, width: usize) -> Line {
+    let share = disk.used as f64 / (disk.used + disk.free).max(1) as f64;
+    let outlook = match disk.seconds_to_full {
+        Some(left) if left < 86_400.0 => line(Tone::Warning, format!("full in {}", seconds(left))),
+        Some(left) if left < 365.0 * 86_400.0 => line(Tone::Muted, format!("full in {}", seconds(left))),
+        _ => line(Tone::Muted, "not filling"),
+    };
+    let figures = format!(" {} used, {} free, ", bytes(disk.used), bytes(disk.free));
+    line(Tone::Title, "Disk ").join(gauge(share, width, Tone::Accent)).and(Tone::Plain, figures).join(outlook)
+}
+
+fn welcome(url: &str) -> Vec<Line> {
+    let code = |text: String| line(Tone::Accent, format!("  {text}"));
+    vec![
+        line(Tone::Strong, "No traffic yet. ").and(Tone::Plain, "Point any Pulsar client at ").and(Tone::Key, url),
+        Line::default(),
+        line(Tone::Muted, "From another shell"),
+        code(format!("echo hello | parkes produce my-topic --url {url}")),
+        Line::default(),
+        line(Tone::Muted, "From Python, after pip install pulsar-client"),
+        code(format!("client = pulsar.Client(\"{url}\")")),
+        code("client.create_producer(\"my-topic\").send(b\"hello\")".into()),
+        Line::default(),
+        line(Tone::Muted, "To look around with a live workload"),
+        code("parkes demo".into()),
+    ]
+}

@@ -1,0 +1,7 @@
+//! The parts that screens are built from.
+
+pub mod cell;
+pub mod chart;
+pub mod cursor;
+pub mod pager;
+pub mod table;

@@ -1,0 +1,167 @@
+//! Turns a series of snapshots into what no single one shows: rates, stalls, idle reasons and trends.
+
+use std::collections::VecDeque;
+use std::hash::Hash;
+
+use jiff::{SignedDuration, Timestamp};
+use rustc_hash::FxHashMap;
+
+use super::{Consumer, ConsumerState, Flow, Sample, Snapshot, Subscription, SubscriptionType};
+
+const HISTORY: SignedDuration = SignedDuration::from_mins(15);
+/// The disk's trend is taken over this long, and not reported before a third of it has passed.
+const TREND: SignedDuration = SignedDuration::from_secs(180);
+/// A consumer that has held the oldest message for this long is not just slow.
+pub(super) const HOLDING: SignedDuration = SignedDuration::from_secs(10);
+
+#[derive(Debug, Default)]
+pub struct Tracker {
+    latest: Option<Snapshot>,
+    samples: VecDeque<Sample>,
+}
+
+impl Tracker {
+    pub fn latest(&self) -> Option<&Snapshot> {
+        self.latest.as_ref()
+    }
+
+    /// Oldest first, about one a second.
+    pub fn samples(&self) -> &VecDeque<Sample> {
+        &self.samples
+    }
+
+    /// Takes in a snapshot that has totals, and fills in the rest.
+    pub fn observe(&mut self, mut now: Snapshot) {
+        // The first snapshot is its own past, so its rates are zero.
+        let before = self.latest.take().unwrap_or_else(|| now.clone());
+        let pace = Pace { seconds: now.time.duration_since(before.time).as_secs_f64() };
+
+        let topics = index(&before.topics, |it| &it.name);
+        for topic in &mut now.topics {
+            let old = topics.get(&topic.name);
+            pace.follow(&mut topic.messages_in, old.map(|it| it.messages_in));
+            pace.follow(&mut topic.bytes_in, old.map(|it| it.bytes_in));
+            pace.follow(&mut topic.messages_out, old.map(|it| it.messages_out));
+        }
+        let producers = index(&before.producers, |it| (it.client.connection, it.id));
+        for producer in &mut now.producers {
+            let old = producers.get(&(producer.client.connection, producer.id));
+            pace.follow(&mut producer.messages, old.map(|it| it.messages));
+            pace.follow(&mut producer.entries, old.map(|it| it.entries));
+            pace.follow(&mut producer.bytes, old.map(|it| it.bytes));
+        }
+        let subscriptions = index(&before.subscriptions, |it| (it.topic.as_str(), it.name.as_str()));
+        for subscription in &mut now.subscriptions {
+            let old = subscriptions.get(&(subscription.topic.as_str(), subscription.name.as_str())).copied();
+            follow_subscription(subscription, old, pace, now.time);
+        }
+        self.record(&mut now);
+        self.latest = Some(now);
+    }
+
+    fn record(&mut self, now: &mut Snapshot) {
+        let sample = Sample {
+            time: now.time,
+            messages_in: now.topics.iter().fold(0.0, |sum, it| sum + it.messages_in.rate),
+            messages_out: now.topics.iter().fold(0.0, |sum, it| sum + it.messages_out.rate),
+            bytes_in: now.topics.iter().fold(0.0, |sum, it| sum + it.bytes_in.rate),
+            backlog: now.subscriptions.iter().map(|it| it.backlog_messages).sum(),
+            backlog_bytes: pinned_bytes(&now.subscriptions),
+            sync_seconds: now.sync_seconds,
+            receipt_seconds: now.receipt_seconds,
+        };
+        self.samples.retain(|it| it.time.as_second() < now.time.as_second() && it.time > now.time - HISTORY);
+        // Acked messages are kept only up to a limit, so it is the backlog that can fill a disk.
+        let earlier = self.samples.iter().find(|it| it.time > now.time - TREND);
+        if let Some((disk, earlier)) = now.disk.as_mut().zip(earlier) {
+            let elapsed = now.time.duration_since(earlier.time);
+            let growth = sample.backlog_bytes.saturating_sub(earlier.backlog_bytes) as f64 / elapsed.as_secs_f64();
+            disk.seconds_to_full = (elapsed >= TREND / 3 && growth > 0.0).then(|| disk.free as f64 / growth);
+        }
+        self.samples.push_back(sample);
+    }
+}
+
+/// Subscriptions of one topic share their bytes.
+fn pinned_bytes(subscriptions: &[Subscription]) -> u64 {
+    let topics = subscriptions.chunk_by(|a, b| a.topic == b.topic);
+    topics.filter_map(|topic| topic.iter().map(|it| it.backlog_bytes).max()).sum()
+}
+
+fn index<'a, T, K: Hash + Eq>(items: &'a [T], key: impl Fn(&'a T) -> K) -> FxHashMap<K, &'a T> {
+    items.iter().map(|item| (key(item), item)).collect()
+}
+
+#[derive(Clone, Copy)]
+struct Pace {
+    seconds: f64,
+}
+
+impl Pace {
+    fn follow(self, flow: &mut Flow, before: Option<Flow>) {
+        // What is new, or has started again, counted from zero.
+        let before = before.filter(|before| before.total <= flow.total).unwrap_or_default();
+        let grown = (flow.total - before.total) as f64;
+        // A snapshot soon after the last says little, so it replaces only that share of a second.
+        let rate = if self.seconds >= 0.9 { grown / self.seconds } else { grown + before.rate * (1.0 - self.seconds) };
+        flow.rate = if rate < 0.05 { 0.0 } else { rate };
+    }
+}
+
+fn follow_subscription(subscription: &mut Subscription, old: Option<&Subscription>, pace: Pace, now: Timestamp) {
+    pace.follow(&mut subscription.dispatched, old.map(|it| it.dispatched));
+    pace.follow(&mut subscription.acked, old.map(|it| it.acked));
+    pace.follow(&mut subscription.ack_commands, old.map(|it| it.ack_commands));
+    pace.follow(&mut subscription.redelivered, old.map(|it| it.redelivered));
+
+    let oldest = |subscription: &Subscription| subscription.oldest.as_ref().map(|it| it.id);
+    let is_due = subscription.backlog_entries > subscription.delayed;
+    let carried = old.filter(|old| oldest(old) == oldest(subscription)).and_then(|old| old.stalled_since);
+    subscription.stalled_since = is_due.then(|| carried.unwrap_or(now));
+
+    let consumers = index(old.map_or(&[][..], |it| &it.consumers), |it| (it.client.connection, it.id));
+    for consumer in &mut subscription.consumers {
+        let old = consumers.get(&(consumer.client.connection, consumer.id));
+        pace.follow(&mut consumer.dispatched, old.map(|it| it.dispatched));
+        pace.follow(&mut consumer.acked, old.map(|it| it.acked));
+        pace.follow(&mut consumer.ack_commands, old.map(|it| it.ack_commands));
+    }
+    let ready = subscription.consumers.iter().filter(|it| it.permits > 0 && !it.at_unacked_limit);
+    let best_priority = ready.map(|it| it.priority).min();
+    let states: Vec<_> = subscription.consumers.iter().map(|it| state(subscription, it, best_priority, now)).collect();
+    subscription.consumers.iter_mut().zip(states).for_each(|(consumer, state)| consumer.state = state);
+}
+
+fn state(
+    subscription: &Subscription,
+    consumer: &Consumer,
+    best_priority: Option<i32>,
+    now: Timestamp,
+) -> ConsumerState {
+    let receiving = consumer.dispatched.rate > 0.0;
+    let held_since = subscription.stalled_since.filter(|_| consumer.holds_oldest && subscription.durable);
+    let held_long = held_since.is_some_and(|since| now.duration_since(since.max(consumer.client.since)) >= HOLDING);
+    match subscription.kind {
+        _ if consumer.standing_by => ConsumerState::StandingBy,
+        _ if consumer.at_unacked_limit && !receiving => ConsumerState::UnackedLimit,
+        _ if consumer.permits <= 0 && !receiving && subscription.backlog_entries > 0 => ConsumerState::NoPermits,
+        _ if held_long => ConsumerState::NotAcking,
+        _ if receiving => ConsumerState::Receiving,
+        Some(SubscriptionType::Shared) if best_priority.is_some_and(|best| best < consumer.priority) => {
+            ConsumerState::Outranked
+        }
+        Some(SubscriptionType::KeyShared) if subscription.undispatched() > 0 => ConsumerState::OtherKeys,
+        _ => ConsumerState::CaughtUp,
+    }
+}
+
+impl Subscription {
+    /// Entries that are due and have not been sent to any consumer.
+    pub fn undispatched(&self) -> u64 {
+        self.acks.entries.saturating_sub(self.acks.read) + self.waiting_for_key
+    }
+
+    pub fn unacked(&self) -> u64 {
+        self.consumers.iter().map(|consumer| consumer.unacked).sum()
+    }
+}
