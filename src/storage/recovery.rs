@@ -48,7 +48,7 @@ pub fn open(disk: Arc<dyn Disk>, segment_bytes: u64) -> Result<Opened, Error> {
 
     let catalogue = Arc::new(catalogue);
     let saved = contents.values.into_iter().map(|(key, value)| (key, Saved { value: Some(value), ..Saved::default() }));
-    let store = Store::new(segments.clone(), catalogue.clone(), contents.extents);
+    let store = Store::new(segments.clone(), Arc::downgrade(&catalogue), contents.extents);
     let mut replay = Replay { segments: &segments, store, saved: saved.collect() };
     let mut end = Position::default();
     for id in replayed {

@@ -1,7 +1,8 @@
 //! The streams as readers see them: what is stored, where, and what the next checkpoint has to record.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::io;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
@@ -28,7 +29,8 @@ struct Stream {
 
 pub struct Store {
     segments: Arc<Segments>,
-    catalogue: Arc<Catalogue>,
+    /// The database closes with the checkpointer, however long this is kept.
+    catalogue: Weak<Catalogue>,
     streams: FxHashMap<u64, Stream>,
     pub(super) position: Position,
     /// Since the last checkpoint.
@@ -41,7 +43,7 @@ pub struct Store {
 }
 
 impl Store {
-    pub(super) fn new(segments: Arc<Segments>, catalogue: Arc<Catalogue>, extents: Vec<(u64, Extent)>) -> Self {
+    pub(super) fn new(segments: Arc<Segments>, catalogue: Weak<Catalogue>, extents: Vec<(u64, Extent)>) -> Self {
         Self {
             segments,
             catalogue,
@@ -92,7 +94,7 @@ impl Store {
         if let Some(run) = holding(&stream.recent, entry).or_else(|| holding(self.pages.get(&id)?, entry)) {
             return Ok(Some(run));
         }
-        let page = self.catalogue.page(id, entry)?;
+        let page = self.catalogue.upgrade().ok_or_else(|| io::Error::other("the log is closed"))?.page(id, entry)?;
         let missing = || Error::damaged(catalogue::FILE, format!("entry {id}:{entry} is not in the index"));
         let run = holding(&page, entry).ok_or_else(missing)?;
         if self.pages.len() >= CACHED_PAGES {

@@ -43,6 +43,8 @@ pub enum Error {
     Malformed(&'static str),
     #[error("malformed protobuf: {0}")]
     Protobuf(#[from] prost::DecodeError),
+    #[error("unexpected: {0}")]
+    Unexpected(&'static str),
     #[error("command {0} is not supported")]
     UnknownCommand(u32),
     #[error("cannot decompress the payload: {0}")]

@@ -1,0 +1,234 @@
+//! Compaction: a second stream with the latest message of each key, under its original id.
+//!
+//! Each entry there starts with that id, and each run is stamped with the last id in it.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Buf;
+use serde::{Deserialize, Serialize};
+
+use super::context::{Alarm, Context};
+use super::entries::{Entries, Staged};
+use super::error::{ErrorKind, Result};
+use super::log::Log;
+use super::state::State;
+use super::topic::Topic;
+use crate::storage::{Record, Run};
+use crate::wire::entry::{self, Unpacked};
+use crate::wire::proto::SingleMessageMetadata;
+use crate::wire::{Entry, TopicName, batch, compression};
+
+/// How much one step reads before the broker gets on with other work.
+const STEP_BYTES: usize = 256 * 1024;
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Compacted {
+    pub stream: u64,
+    /// It covers the entries before this one.
+    pub horizon: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum CompactionStatus {
+    /// Since the broker started.
+    #[default]
+    NotRun,
+    Running,
+    Success,
+    Error(String),
+}
+
+#[derive(Default)]
+pub(super) struct Compaction {
+    status: CompactionStatus,
+    job: Option<Box<Job>>,
+}
+
+/// Two passes: one finds each key's latest message, and one copies those.
+struct Job {
+    result: Compacted,
+    next: u64,
+    copying: bool,
+    latest: HashMap<String, (u64, usize)>,
+    staged: Staged,
+}
+
+impl Compaction {
+    pub fn stream(&self) -> Option<u64> {
+        self.job.as_ref().map(|job| job.result.stream)
+    }
+}
+
+impl Log {
+    /// The run with the first entry at or after `entry` that is left, in the compacted view if one is given.
+    pub fn view(&mut self, ledger: u64, compacted: Option<Compacted>, mut entry: u64) -> Result<Option<Arc<Entries>>> {
+        if let Some(view) = compacted.filter(|view| entry < view.horizon) {
+            if let Some(found) = self.store.search(view.stream, |run| run.stamp >= entry)? {
+                let run = self.load(view.stream, found)?;
+                let index = run.partition_point(|mut bytes| bytes.get_u64_le() < entry);
+                let mut bytes = run.bytes(index);
+                let id = bytes.get_u64_le();
+                let published_ms = Entry::parse(bytes)?.summary()?.publish_time;
+                return Ok(Some(Arc::new(Entries::single(id, run.messages(index), bytes, published_ms))));
+            }
+            entry = view.horizon;
+        }
+        let stored = self.store.extent(ledger).entries();
+        let entry = entry.max(stored.start);
+        (entry < stored.end).then(|| self.entries(ledger, entry)).transpose()
+    }
+
+    /// The original id of the view's last entry.
+    pub fn last_compacted(&mut self, view: Compacted) -> Option<u64> {
+        let last = self.store.extent(view.stream).entries().next_back()?;
+        self.place(view.stream, last, &mut None).map(|place| place.stored_ms)
+    }
+}
+
+impl State {
+    pub fn compact(&mut self, name: &TopicName) -> Result<()> {
+        if !name.is_persistent() {
+            return Err(ErrorKind::NotAllowed.because("A non-persistent topic stores nothing to compact"));
+        }
+        self.for_each_part(name, Topic::start_compaction)
+    }
+
+    /// Takes no partitioned topic.
+    pub fn compaction_status(&mut self, name: &TopicName) -> Result<CompactionStatus> {
+        Ok(self.stored_topic(name)?.0.compaction.status.clone())
+    }
+}
+
+impl Topic {
+    /// Where entries must be kept from for the next compaction, once the topic is or will be compacted.
+    pub fn uncompacted_from(&self) -> Option<u64> {
+        let expected = self.compaction.job.is_some() || self.policies.compaction_threshold > Some(0);
+        self.facts.compacted.map(|view| view.horizon).or(expected.then_some(0))
+    }
+
+    pub fn compact_if_due(&mut self, context: &mut Context) -> Result<()> {
+        let Some(threshold @ 1..) = self.policies.compaction_threshold else { return Ok(()) };
+        let before = context.log.before(self.facts.ledger, self.uncompacted_from().unwrap_or(0));
+        let is_idle = matches!(self.compaction.status, CompactionStatus::NotRun | CompactionStatus::Success);
+        if is_idle && context.log.store.extent(self.facts.ledger).end.bytes - before.bytes > threshold {
+            self.start_compaction(context)?;
+        }
+        Ok(())
+    }
+
+    fn start_compaction(&mut self, context: &mut Context) -> Result<()> {
+        if self.compaction.job.is_some() {
+            return Err(ErrorKind::Conflict.because("Compaction already in progress"));
+        }
+        let result = Compacted { stream: context.new_ledger(), horizon: context.log.store.extent(self.facts.ledger).end.entries };
+        let job = Job { result, next: 0, copying: false, latest: HashMap::new(), staged: Staged::default() };
+        self.compaction = Compaction { status: CompactionStatus::Running, job: Some(Box::new(job)) };
+        context.alarms.insert((0, Alarm::Compact { ledger: self.facts.ledger }));
+        context.admin_changed("compact topic", self.facts.name.as_str(), "");
+        Ok(())
+    }
+
+    pub fn compact_further(&mut self, context: &mut Context) {
+        let Some(mut job) = self.compaction.job.take() else { return };
+        // A step of its own, so that the commit of the last copies lies between them and their first reader.
+        if job.copying && job.next >= job.result.horizon {
+            self.facts.compacted.replace(job.result).into_iter().for_each(|old| context.journal.remove_stream(old.stream));
+            self.compaction.status = CompactionStatus::Success;
+            return self.save(context);
+        }
+        match job.step(self, context) {
+            Ok(()) => {
+                self.compaction.job = Some(job);
+                context.alarms.insert((0, Alarm::Compact { ledger: self.facts.ledger }));
+            }
+            Err(error) => {
+                tracing::error!("cannot compact {}: {error}", self.facts.name);
+                context.journal.remove_stream(job.result.stream);
+                self.compaction.status = CompactionStatus::Error(error.message);
+            }
+        }
+    }
+}
+
+impl Job {
+    fn step(&mut self, topic: &Topic, context: &mut Context) -> Result<()> {
+        let mut read = 0;
+        while read < STEP_BYTES && self.next < self.result.horizon {
+            let Some(run) = context.log.view(topic.facts.ledger, topic.facts.compacted, self.next)? else {
+                self.next = self.result.horizon;
+                break;
+            };
+            for id in self.next.max(run.ids().start)..run.ids().end.min(self.result.horizon) {
+                match self.copying {
+                    true => self.copy(id, &run, &context.log)?,
+                    false => self.note_keys(id, run.bytes(id)),
+                }
+            }
+            (self.next, read) = (run.ids().end, read + run.memory());
+        }
+        if !self.copying && self.next >= self.result.horizon {
+            (self.copying, self.next) = (true, 0);
+        }
+        for run in self.staged.take() {
+            let (entries, body) = run.finish(0);
+            let last_id = entries.bytes(entries.ids().end - 1).get_u64_le();
+            let run = Run { stamp: last_id, ..entries.run };
+            context.journal.append(Record::Run { stream: self.result.stream, run, body });
+        }
+        Ok(())
+    }
+
+    fn note_keys(&mut self, id: u64, bytes: &[u8]) {
+        for (index, Unpacked { metadata, payload }) in readable_messages(bytes).into_iter().flatten().enumerate() {
+            match metadata.partition_key {
+                // An empty payload deletes its key.
+                Some(key) if payload.is_empty() => _ = self.latest.remove(&key),
+                Some(key) => _ = self.latest.insert(key, (id, index)),
+                None => {}
+            }
+        }
+    }
+
+    fn copy(&mut self, id: u64, run: &Entries, log: &Log) -> Result<()> {
+        let mut bytes = Cow::Borrowed(run.bytes(id));
+        if let Some(messages) = readable_messages(&bytes) {
+            let is_latest = |(index, message): (usize, &Unpacked)| {
+                message.metadata.partition_key.as_ref().and_then(|key| self.latest.get(key)) == Some(&(id, index))
+            };
+            let kept: Vec<_> = messages.iter().enumerate().map(is_latest).collect();
+            if !kept.contains(&true) {
+                return Ok(());
+            }
+            if kept.contains(&false) {
+                bytes = thinned(&bytes, messages, &kept)?.into();
+            }
+        }
+        self.staged.push((bytes.len() + 8, run.messages(id), false), &log.chain, |body| {
+            body.extend_from_slice(&id.to_le_bytes());
+            body.extend_from_slice(&bytes);
+        })
+    }
+}
+
+/// `None` for a chunk, or an entry that is encrypted or unreadable. Those are kept as they are.
+fn readable_messages(bytes: &[u8]) -> Option<Vec<Unpacked>> {
+    let (metadata, messages) = Entry::parse(bytes).ok()?.messages().ok()?;
+    (metadata.num_chunks_from_msg() < 2).then_some(messages)
+}
+
+/// The batch with blanks for the messages that are not kept, so that the rest keep their indexes.
+fn thinned(bytes: &[u8], messages: Vec<Unpacked>, kept: &[bool]) -> Result<Vec<u8>> {
+    let blank = SingleMessageMetadata { compacted_out: Some(true), ..Default::default() };
+    let (mut metadata, mut payload, mut thinned) = (Entry::parse(bytes)?.metadata()?, Vec::new(), Vec::new());
+    for (message, kept) in messages.iter().zip(kept) {
+        match kept {
+            true => batch::append(&mut payload, &message.metadata, &message.payload),
+            false => batch::append(&mut payload, &blank, &[]),
+        }
+    }
+    metadata.uncompressed_size = Some(payload.len() as u32);
+    entry::write(&mut thinned, &metadata, &compression::compress(metadata.compression(), &payload));
+    Ok(thinned)
+}

@@ -1,0 +1,112 @@
+//! Moves bytes between connections and the state: one lock for each read, and one for each write.
+
+use std::future::{pending, poll_fn};
+use std::io::{self, IoSlice};
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpListener;
+
+use super::Broker;
+use crate::broker::connection::Outbox;
+use crate::wire::Frame;
+
+/// A read buffer starts small, and grows while reads fill it.
+const FIRST_READ_BYTES: usize = 8 * 1024;
+const FULL_READ_BYTES: usize = 512 * 1024;
+/// How long a client has to read the last that was sent to it.
+const FAREWELL: Duration = Duration::from_secs(1);
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+impl Broker {
+    pub(super) async fn accept(self, listener: TcpListener) {
+        while let Some(accepted) = self.0.stopping.run_until_cancelled(listener.accept()).await {
+            match accepted.and_then(|(socket, address)| socket.set_nodelay(true).map(|()| (socket, address))) {
+                Ok((socket, address)) => {
+                    let (reader, writer) = socket.into_split();
+                    self.serve(address.to_string(), reader, writer);
+                }
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(ACCEPT_RETRY).await;
+                }
+            }
+        }
+    }
+
+    pub(super) fn serve(
+        &self,
+        address: String,
+        reader: impl AsyncRead + Unpin + Send + 'static,
+        writer: impl AsyncWrite + Unpin + Send + 'static,
+    ) {
+        let Some(id) = self.lock().connect(address) else { return };
+        let broker = self.clone();
+        let serve = async move {
+            let mut writing = pin!(broker.write(id, writer));
+            let ended = tokio::select! {
+                biased;
+                ended = &mut writing => ended,
+                ended = broker.read(id, reader) => match ended {
+                    Ok(HungUp) => tokio::time::timeout(FAREWELL, writing).await.unwrap_or(Ok(())),
+                    Err(error) => Err(error),
+                },
+            };
+            broker.lock().disconnect(id, &ended.map_or_else(|error| error.to_string(), |()| "closed by the broker".into()));
+        };
+        self.0.connections.spawn_on(serve, &self.0.runtime);
+    }
+
+    async fn read(&self, id: u64, mut reader: impl AsyncRead + Unpin) -> io::Result<HungUp> {
+        let mut buffer = Vec::with_capacity(FIRST_READ_BYTES);
+        loop {
+            if reader.read_buf(&mut buffer).await? == 0 {
+                return Err(io::Error::other("closed by the client"));
+            }
+            if self.0.stopping.is_cancelled() {
+                // Nothing more is taken on. The writer ends the connection, after the last receipts.
+                pending::<()>().await;
+            }
+            let mut unread = &buffer[..];
+            if !poll_fn(|task| self.lock().receive(id, &mut unread, task.waker())).await {
+                return Ok(HungUp);
+            }
+            let (handled, was_full) = (buffer.len() - unread.len(), buffer.len() == buffer.capacity());
+            buffer.drain(..handled);
+            if was_full {
+                // At most doubling, so that memory follows what a client has sent and not what it announces.
+                let wanted = Frame::announced_size(&buffer).unwrap_or(0).max(FULL_READ_BYTES);
+                buffer.reserve_exact((2 * buffer.capacity()).min(wanted) - buffer.len());
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
+    async fn write(&self, id: u64, mut writer: impl AsyncWrite + Unpin) -> io::Result<()> {
+        let mut outbox = Outbox::default();
+        while poll_fn(|task| self.lock().take_output(id, &mut outbox, task.waker())).await {
+            let (mut slices, mut left) = (outbox.slices(), outbox.size());
+            let mut slices = &mut slices[..];
+            while left > 0 {
+                let written = writer.write_vectored(slices).await?;
+                if written == 0 {
+                    return Err(io::ErrorKind::WriteZero.into());
+                }
+                IoSlice::advance_slices(&mut slices, written);
+                left -= written;
+            }
+            outbox.clear();
+        }
+        Ok(())
+    }
+
+    pub(super) async fn hang_up_on_all(&self) {
+        self.lock().context.connections.values_mut().for_each(|connection| connection.hang_up("the broker stopped"));
+        self.0.connections.close();
+        _ = tokio::time::timeout(FAREWELL, self.0.connections.wait()).await;
+    }
+}
+
+/// The broker has ended the connection.
+struct HungUp;
