@@ -45,14 +45,16 @@ impl State {
             && let Some(subscription) = self.topics.subscription(&consumer).filter(|_| refusal.is_none())
         {
             if ack.cumulative && subscription.is_shared() {
-                refusal = Some(Error::wire(ServerError::NotAllowedError, "A shared subscription takes no cumulative acks"));
+                refusal =
+                    Some(Error::wire(ServerError::NotAllowedError, "A shared subscription takes no cumulative acks"));
             }
             subscription.ack(consumer.key, ack, &mut self.context)?;
             self.stir(&consumer);
         }
         if ack.request_id.is_some() {
             let (error, message) = refusal.map(|error| (i32::from(error.code()), error.message)).unzip();
-            let response = proto::AckResponse { consumer_id: ack.consumer_id, request_id: ack.request_id, error, message };
+            let response =
+                proto::AckResponse { consumer_id: ack.consumer_id, request_id: ack.request_id, error, message };
             self.context.journal.reply(connection, Command::AckResponse(response));
         }
         Ok(())
@@ -101,17 +103,25 @@ impl Subscription {
         self.save_acks(context);
 
         let Some(consumer) = self.consumers.get_mut(&key) else { return Ok(()) };
-        let messages = spans.iter().map(|span| span.messages).chain(partial.iter().map(|batch| batch.messages.into())).sum();
+        let messages =
+            spans.iter().map(|span| span.messages).chain(partial.iter().map(|batch| batch.messages.into())).sum();
         for meter in [&mut consumer.acked, &mut self.acked] {
             meter.add(context.now_ms(), Tally { entries: 1, messages, bytes: 0 });
         }
-        let acked = Acked { consumer: &consumer.info, cumulative: ack.cumulative, ids, spans: &spans, partial: &partial };
+        let acked =
+            Acked { consumer: &consumer.info, cumulative: ack.cumulative, ids, spans: &spans, partial: &partial };
         context.interceptor.message_acked(context.now_us, &acked);
         Ok(())
     }
 
     /// Acks some messages of a batch. If those are its last, the entry goes into `spans` instead.
-    pub fn ack_in_batch(&mut self, entry: u64, unacked: &[i64], spans: &mut Vec<Span>, log: &mut Log) -> Option<PartialAck> {
+    pub fn ack_in_batch(
+        &mut self,
+        entry: u64,
+        unacked: &[i64],
+        spans: &mut Vec<Span>,
+        log: &mut Log,
+    ) -> Option<PartialAck> {
         if self.cursor.is_done(entry) {
             return None;
         }
@@ -178,7 +188,8 @@ impl Subscription {
     /// Takes those of `entries` that the consumer holds back for another delivery.
     pub fn requeue(&mut self, key: ConsumerKey, entries: Range<u64>) -> Vec<Span> {
         let held = self.pending.overlapping(&entries).filter(|(_, holder)| holder.consumer == key);
-        let held: Vec<_> = held.map(|(held, holder)| (held.start.max(entries.start)..held.end.min(entries.end), *holder)).collect();
+        let held: Vec<_> =
+            held.map(|(held, holder)| (held.start.max(entries.start)..held.end.min(entries.end), *holder)).collect();
         let mut spans = Vec::new();
         for (piece, holder) in held {
             let messages = self.release(piece.clone(), holder);

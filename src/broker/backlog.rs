@@ -66,8 +66,11 @@ impl Topic {
         }
         let oldest = self.durable_subscriptions().filter_map(|subscription| subscription.oldest_unacked(log));
         let Some(oldest) = oldest.min_by_key(|oldest| oldest.entry) else { return Ok(excesses) };
-        if let Some(quota) = size.filter(|quota| log.store.extent(ledger).end.bytes - oldest.bytes_before >= quota.limit_size as u64) {
-            let evict_before = log.first_within_last(ledger, (quota.limit_size as u64).saturating_mul(EVICTED_TO_TENTHS) / 10)?;
+        if let Some(quota) =
+            size.filter(|quota| log.store.extent(ledger).end.bytes - oldest.bytes_before >= quota.limit_size as u64)
+        {
+            let evict_before =
+                log.first_within_last(ledger, (quota.limit_size as u64).saturating_mul(EVICTED_TO_TENTHS) / 10)?;
             excesses.push(Excess { action: quota.policy, evict_before });
         }
         if let Some(quota) = age {
@@ -96,7 +99,8 @@ impl Topic {
         for Excess { action, evict_before } in self.excesses(context)? {
             match action {
                 QuotaAction::ConsumerBacklogEviction => {
-                    self.durable_subscriptions().for_each(|behind| _ = behind.remove_before(evict_before, Removal::Evicted, context));
+                    self.durable_subscriptions()
+                        .for_each(|behind| _ = behind.remove_before(evict_before, Removal::Evicted, context));
                 }
                 _ => self.close_producers("the backlog quota was exceeded", context),
             }

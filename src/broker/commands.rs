@@ -22,7 +22,9 @@ pub(super) fn refusal(request_id: u64, error: Error) -> Command {
 impl State {
     pub(super) fn command(&mut self, id: u64, command: Command) -> std::result::Result<(), wire::Error> {
         let Some(connection) = self.context.connections.get(&id).and_then(|connection| connection.info.clone()) else {
-            let Command::Connect(connect) = command else { return Err(wire::Error::Unexpected("a command before CONNECT")) };
+            let Command::Connect(connect) = command else {
+                return Err(wire::Error::Unexpected("a command before CONNECT"));
+            };
             self.greet(id, connect);
             return Ok(());
         };
@@ -102,7 +104,8 @@ impl State {
             }),
         }));
         let (address, client_version) = (connection.address.clone(), connect.client_version);
-        let info = Arc::new(ConnectionInfo { id, address, client_version, protocol_version, connected_ms: now_us / 1000 });
+        let info =
+            Arc::new(ConnectionInfo { id, address, client_version, protocol_version, connected_ms: now_us / 1000 });
         self.context.interceptor.connection_created(now_us, connection.info.insert(info));
     }
 }

@@ -122,7 +122,10 @@ impl Topic {
         if self.compaction.job.is_some() {
             return Err(ErrorKind::Conflict.because("Compaction already in progress"));
         }
-        let result = Compacted { stream: context.new_ledger(), horizon: context.log.store.extent(self.facts.ledger).end.entries };
+        let result = Compacted {
+            stream: context.new_ledger(),
+            horizon: context.log.store.extent(self.facts.ledger).end.entries,
+        };
         let job = Job { result, next: 0, copying: false, latest: HashMap::new(), staged: Staged::default() };
         self.compaction = Compaction { status: CompactionStatus::Running, job: Some(Box::new(job)) };
         context.alarms.insert((0, Alarm::Compact { ledger: self.facts.ledger }));
@@ -134,7 +137,11 @@ impl Topic {
         let Some(mut job) = self.compaction.job.take() else { return };
         // A step of its own, so that the commit of the last copies lies between them and their first reader.
         if job.copying && job.next >= job.result.horizon {
-            self.facts.compacted.replace(job.result).into_iter().for_each(|old| context.journal.remove_stream(old.stream));
+            self.facts
+                .compacted
+                .replace(job.result)
+                .into_iter()
+                .for_each(|old| context.journal.remove_stream(old.stream));
             self.compaction.status = CompactionStatus::Success;
             return self.save(context);
         }

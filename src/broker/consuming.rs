@@ -35,7 +35,9 @@ impl State {
             return Ok(success(request.request_id));
         }
         let (name, sub_type) = (TopicName::parse(&request.topic)?, request.sub_type());
-        if request.read_compacted() && (!name.is_persistent() || matches!(sub_type, SubType::Shared | SubType::KeyShared)) {
+        if request.read_compacted()
+            && (!name.is_persistent() || matches!(sub_type, SubType::Shared | SubType::KeyShared))
+        {
             let reason = "readCompacted only allowed on failover or exclusive subscriptions of persistent topics";
             return Err(ErrorKind::NotAllowed.because(reason));
         }
@@ -49,7 +51,8 @@ impl State {
         self.consumer_schema(&name, request.schema.as_ref(), in_use)?;
 
         let topic = self.topics.get(ledger).ok_or_else(|| Error::no_topic(&name))?;
-        let (request_id, client_id, subscription) = (request.request_id, request.consumer_id, request.subscription.as_str().into());
+        let (request_id, client_id, subscription) =
+            (request.request_id, request.consumer_id, request.subscription.as_str().into());
         let joined = topic.add_consumer(&subscription, durable, connection, request, &mut self.context);
         topic.forget_unused_reader(&subscription, self.context.now_ms());
         let consumer = joined?;
@@ -62,7 +65,8 @@ impl State {
 
     pub(super) fn flow(&mut self, connection: u64, flow: proto::Flow) {
         if let Ok(reference) = self.consumer(connection, flow.consumer_id)
-            && let Some(consumer) = self.topics.subscription(&reference).and_then(|found| found.consumers.get_mut(&reference.key))
+            && let Some(consumer) =
+                self.topics.subscription(&reference).and_then(|found| found.consumers.get_mut(&reference.key))
         {
             consumer.permits = consumer.permits.saturating_add(flow.message_permits.into());
             self.stir(&reference);
@@ -88,7 +92,8 @@ impl State {
     pub(super) fn unsubscribe(&mut self, connection: u64, request: proto::Unsubscribe) -> Result<Command> {
         let consumer = self.consumer(connection, request.consumer_id)?;
         if self.topics.subscription(&consumer).is_some_and(|found| found.consumers.len() > 1) && !request.force() {
-            let reason = "Unconnected or shared consumer attempting to unsubscribe: close the others first, or force it";
+            let reason =
+                "Unconnected or shared consumer attempting to unsubscribe: close the others first, or force it";
             return Err(Error::wire(ServerError::MetadataError, reason));
         }
         self.drop_consumer(&consumer, "unsubscribed");
@@ -131,7 +136,11 @@ impl State {
     pub(super) fn consumer_stats(&mut self, connection: u64, request: proto::ConsumerStats) -> Result<Command> {
         let reference = self.consumer(connection, request.consumer_id)?;
         let subscription = self.topics.subscription(&reference).ok_or_else(no_consumer)?.stats(&mut self.context);
-        let consumer = subscription.consumers.iter().find(|consumer| consumer.info.id == reference.key.1).ok_or_else(no_consumer)?;
+        let consumer = subscription
+            .consumers
+            .iter()
+            .find(|consumer| consumer.info.id == reference.key.1)
+            .ok_or_else(no_consumer)?;
         let since = jiff::Timestamp::from_millisecond(consumer.info.connected_ms as i64).unwrap_or_default();
         Ok(Command::ConsumerStatsResponse(proto::ConsumerStatsResponse {
             request_id: request.request_id,
@@ -174,7 +183,9 @@ impl Topic {
     ) -> Result<&mut Subscription> {
         let durable = durable && self.facts.name.is_persistent();
         if name.trim().is_empty() || name.len() > MAX_NAME_BYTES {
-            return Err(ErrorKind::Precondition.because(format!("A subscription's name has from 1 to {MAX_NAME_BYTES} bytes")));
+            return Err(
+                ErrorKind::Precondition.because(format!("A subscription's name has from 1 to {MAX_NAME_BYTES} bytes"))
+            );
         }
         let is_new = !self.subscriptions.contains_key(name);
         if is_new && durable && at_limit(self.subscriptions.len(), self.policies.max_subscriptions) {
@@ -186,7 +197,9 @@ impl Topic {
         });
         if subscription.info.durable != durable {
             let kind = if durable { "NonDurable" } else { "Durable" };
-            return Err(ErrorKind::NotAllowed.because(format!("{kind} subscription with the same name already exists.")));
+            return Err(
+                ErrorKind::NotAllowed.because(format!("{kind} subscription with the same name already exists."))
+            );
         }
         if is_new || (subscription.properties.is_empty() && !properties.is_empty()) {
             subscription.properties = properties.clone();
@@ -247,7 +260,8 @@ impl Topic {
         if self.policies.max_consumers > Some(0) && at_limit(self.consumers(), self.policies.max_consumers) {
             return busy("Topic reached max consumers limit");
         }
-        let (ledger, limit, entry) = (self.facts.ledger, self.policies.max_consumers_per_subscription, self.start_of(&request, context)?);
+        let (ledger, limit, entry) =
+            (self.facts.ledger, self.policies.max_consumers_per_subscription, self.start_of(&request, context)?);
         let properties = proto::KeyValue::collect(std::mem::take(&mut request.subscription_properties));
         let subscription = self.ensure_subscription(name, durable, entry, &properties, context)?;
         let key_meta = request.key_shared_meta.take().unwrap_or_default();

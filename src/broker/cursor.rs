@@ -72,7 +72,8 @@ struct SavedCursor {
 impl Cursor {
     /// A cursor for which the entry after `before` comes next.
     pub fn after(before: Tally) -> Self {
-        let mut cursor = Self { counts: Counts { before_start: before.messages, ..Counts::default() }, ..Self::default() };
+        let mut cursor =
+            Self { counts: Counts { before_start: before.messages, ..Counts::default() }, ..Self::default() };
         if before.entries > 0 {
             cursor.done.insert(0..before.entries);
             cursor.done_entries = before.entries;

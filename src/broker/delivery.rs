@@ -34,7 +34,9 @@ impl Consumer {
     pub fn room(&mut self, unacked_limit: u64, context: &mut Context) -> i64 {
         let room = self.permits.min(room_under(unacked_limit, self.unacked, self.blocked));
         let connection = context.connections.get_mut(&self.info.connection.id);
-        let Some(connection) = connection.filter(|connection| room > 0 && connection.hanging_up.is_none()) else { return 0 };
+        let Some(connection) = connection.filter(|connection| room > 0 && connection.hanging_up.is_none()) else {
+            return 0;
+        };
         if connection.has_room() {
             return room;
         }
@@ -103,7 +105,8 @@ impl Subscription {
             meter.add(context.now_ms(), sent);
         }
         let (span, stored_ms) = (span(self.ledger, first..end, sent.messages), run.run.stamp);
-        let dispatched = Dispatched { consumer: &consumer.info, span, bytes: sent.bytes, entries: run, redelivery_count, stored_ms };
+        let dispatched =
+            Dispatched { consumer: &consumer.info, span, bytes: sent.bytes, entries: run, redelivery_count, stored_ms };
         context.interceptor.message_dispatched(context.now_us, &dispatched);
         if shared && persistent {
             self.count_unacked(key, sent.messages as i64);
@@ -114,7 +117,8 @@ impl Subscription {
 
     /// The first entry's redelivery count, and how far the entries after it can go under the same header.
     fn alike(&self, entries: Range<u64>) -> (u32, u64) {
-        let end = self.cursor.next_partial(entries.clone()).map_or(entries.end, |partial| partial.max(entries.start + 1));
+        let end =
+            self.cursor.next_partial(entries.clone()).map_or(entries.end, |partial| partial.max(entries.start + 1));
         match self.redeliveries.overlapping(entries.start..end).next() {
             Some((counted, count)) if counted.start <= entries.start => (*count, counted.end.min(end)),
             Some((counted, _)) => (0, counted.start),

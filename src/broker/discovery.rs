@@ -132,7 +132,8 @@ impl State {
     /// Tells watchers of topics, all of one namespace, that were just created or deleted.
     pub(super) fn announce(&mut self, names: &[TopicName], created: bool) {
         for (&(connection, watcher_id), Watcher { namespace, pattern }) in &self.watchers {
-            let watched = |name: &&TopicName| name.is_persistent() && name.namespace() == namespace && pattern.matches(name);
+            let watched =
+                |name: &&TopicName| name.is_persistent() && name.namespace() == namespace && pattern.matches(name);
             let names: Vec<_> = names.iter().filter(watched).map(TopicName::to_string).collect();
             if names.is_empty() {
                 continue;

@@ -26,8 +26,14 @@ fn summary(run: &Entries, entry: u64) -> Summary<'_> {
 }
 
 impl Topic {
-    fn with_subscriptions(&mut self, only: Option<&str>, context: &mut Context, mut act: impl FnMut(&mut Subscription, &mut Round<'_>)) {
-        let mut round = Round { facts: &self.facts, policies: &self.policies, dispatched: &mut self.dispatched, context };
+    fn with_subscriptions(
+        &mut self,
+        only: Option<&str>,
+        context: &mut Context,
+        mut act: impl FnMut(&mut Subscription, &mut Round<'_>),
+    ) {
+        let mut round =
+            Round { facts: &self.facts, policies: &self.policies, dispatched: &mut self.dispatched, context };
         let act = |subscription: &mut Subscription| {
             if !subscription.consumers.is_empty() {
                 act(subscription, &mut round);
@@ -83,9 +89,12 @@ impl Subscription {
 
     fn apply_limits(&mut self, round: &Round<'_>) {
         let limit = |limit: Option<u32>| limit.filter(|_| self.info.durable).map_or(0, u64::from);
-        let limits = (limit(round.policies.max_unacked_per_consumer), limit(round.policies.max_unacked_per_subscription));
+        let limits =
+            (limit(round.policies.max_unacked_per_consumer), limit(round.policies.max_unacked_per_subscription));
         if std::mem::replace(&mut self.unacked_limits, limits) != limits {
-            self.consumers.values_mut().for_each(|consumer| consumer.blocked = is_blocked(false, consumer.unacked, limits.0));
+            self.consumers
+                .values_mut()
+                .for_each(|consumer| consumer.blocked = is_blocked(false, consumer.unacked, limits.0));
             self.blocked = is_blocked(false, self.unacked, limits.1);
         }
     }
@@ -99,7 +108,9 @@ impl Subscription {
         let compacted = round.facts.compacted.filter(|_| reads_compacted);
         for _ in 0..RUNS_PER_ROUND {
             let unread = self.read.min(end)..end;
-            let Some(due) = self.replay.first().cloned().or_else(|| self.cursor.unacked(&unread).next()) else { return Ok(()) };
+            let Some(due) = self.replay.first().cloned().or_else(|| self.cursor.unacked(&unread).next()) else {
+                return Ok(());
+            };
             if self.keys.waiting() >= LOOK_AHEAD || self.next_recipient(round).is_none() {
                 return Ok(());
             }
@@ -140,7 +151,8 @@ impl Subscription {
                 one.end
             } else if !self.is_shared() && !self.consumers[&key].key_meta.hash_ranges.is_empty() {
                 let slot = keys::sticky_slot(&summary(run, one.start)).into();
-                match keys::ranges(&self.consumers[&key].key_meta).any(|range| range.contains(&slot)) {
+                let wanted = keys::ranges(&self.consumers[&key].key_meta).any(|range| range.contains(&slot));
+                match wanted {
                     true => self.deliver(key, run, one, (room, 0), round),
                     // A durable subscription keeps them for a consumer with other ranges.
                     false if self.info.durable => one.end,
@@ -184,7 +196,8 @@ impl Subscription {
             return;
         }
         let hash = self.keys.hash(&summary);
-        let recipient = self.keys.recipient(hash).filter(|key| self.consumers[key].queue.is_empty() && self.room(*key, round) > 0);
+        let recipient =
+            self.keys.recipient(hash).filter(|key| self.consumers[key].queue.is_empty() && self.room(*key, round) > 0);
         match recipient {
             Some(key) => _ = self.deliver(key, run, entry..entry + 1, (1, hash), round),
             None if round.facts.name.is_persistent() => self.keys.enqueue(entry, hash, &mut self.consumers),
@@ -198,7 +211,8 @@ impl Subscription {
             let run = round.context.log.entries(self.ledger, entries.start)?;
             let entries = entries.start..entries.end.min(run.ids().end);
             self.replay.remove(entries.clone());
-            entries.for_each(|entry| self.keys.enqueue(entry, self.keys.hash(&summary(&run, entry)), &mut self.consumers));
+            entries
+                .for_each(|entry| self.keys.enqueue(entry, self.keys.hash(&summary(&run, entry)), &mut self.consumers));
         }
         if self.keys.waiting() == 0 {
             return Ok(());
@@ -206,10 +220,15 @@ impl Subscription {
         let queued = self.consumers.iter().filter(|(_, consumer)| !consumer.queue.is_empty());
         for key in queued.map(|(key, _)| *key).collect::<Vec<_>>() {
             while self.room(key, round) > 0
-                && let Some((entry, hash)) = self.consumers.get_mut(&key).and_then(|consumer| self.keys.dequeue(consumer))
+                && let Some((entry, hash)) =
+                    self.consumers.get_mut(&key).and_then(|consumer| self.keys.dequeue(consumer))
             {
                 if !self.cursor.is_done(entry) {
-                    let run = round.context.log.entries(self.ledger, entry).inspect_err(|_| self.replay_unless_done(entry))?;
+                    let run = round
+                        .context
+                        .log
+                        .entries(self.ledger, entry)
+                        .inspect_err(|_| self.replay_unless_done(entry))?;
                     self.deliver(key, &run, entry..entry + 1, (1, hash), round);
                 }
             }
@@ -225,7 +244,8 @@ impl Subscription {
         }
         let (limits, shared_room) = (self.unacked_limits, self.shared_room());
         let mut first_with_room = |bounds: (Bound<ConsumerKey>, Bound<ConsumerKey>)| {
-            let rooms = self.consumers.range_mut(bounds).map(|(key, consumer)| (*key, consumer.room(limits.0, round.context)));
+            let rooms =
+                self.consumers.range_mut(bounds).map(|(key, consumer)| (*key, consumer.room(limits.0, round.context)));
             rooms.map(|(key, room)| (key, room.min(shared_room))).find(|(_, room)| *room > 0)
         };
         // The best level that has room, and within it the next after the last one served.
@@ -243,7 +263,8 @@ impl Subscription {
             consumer.told_of_end = true;
             let connection = &consumer.info.connection;
             // The C++ and Go clients drop the connection at this command, and would reconnect for ever.
-            let understood = connection.protocol_version >= 9 && !["CPP", "Go"].iter().any(|name| connection.client_version.contains(name));
+            let understood = connection.protocol_version >= 9
+                && !["CPP", "Go"].iter().any(|name| connection.client_version.contains(name));
             if understood {
                 let end = proto::ReachedEndOfTopic { consumer_id: consumer.client_id };
                 context.journal.reply(connection.id, Command::ReachedEndOfTopic(end));

@@ -140,12 +140,21 @@ impl RunBuilder {
     /// A large entry starts a run of its own, which spares copying the run as it grows.
     #[inline]
     pub fn has_room_for(&self, entry_size: usize) -> bool {
-        self.is_empty() || (self.body.len() + entry_size < FULL_RUN_BYTES && entry_size < FULL_RUN_BYTES / 8 && self.slots.len() < 4000)
+        self.is_empty()
+            || (self.body.len() + entry_size < FULL_RUN_BYTES
+                && entry_size < FULL_RUN_BYTES / 8
+                && self.slots.len() < 4000)
     }
 
     /// Adds the entry that `write` appends. If a processor fails, nothing is added.
     #[inline]
-    pub fn push(&mut self, messages: u32, special: bool, chain: &Chain, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+    pub fn push(
+        &mut self,
+        messages: u32,
+        special: bool,
+        chain: &Chain,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<()> {
         let messages = messages | if special { SPECIAL } else { 0 };
         let label = chain.label();
         if label.is_empty() {

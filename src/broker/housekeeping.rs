@@ -9,7 +9,8 @@ use super::topic::Topic;
 use crate::storage::Checkpointed;
 use crate::wire::{Command, TopicName, proto};
 
-pub(super) const DISK_FULL: &str = "The broker's disk is full: sends are refused until consumers catch up or space is freed";
+pub(super) const DISK_FULL: &str =
+    "The broker's disk is full: sends are refused until consumers catch up or space is freed";
 /// Kept free for acks, checkpoints and moves, without which a full disk could never drain.
 const DISK_RESERVE_BYTES: u64 = 64 * 1024 * 1024;
 const INTERVAL_MS: u64 = 1000;
@@ -58,7 +59,10 @@ impl State {
             if let Err(error) = topic.keep_house(slow_checks, &mut self.context) {
                 tracing::error!("{}: {error}", topic.facts.name);
             }
-            if !topic.facts.name.is_persistent() && topic.facts.partition.is_none() && topic.used_ms + REMEMBERED_MS < now_ms {
+            if !topic.facts.name.is_persistent()
+                && topic.facts.partition.is_none()
+                && topic.used_ms + REMEMBERED_MS < now_ms
+            {
                 unused.push(topic.facts.name.clone());
             }
         }
@@ -70,7 +74,8 @@ impl State {
     }
 
     fn check_connections(&mut self) {
-        let (now_ms, interval_ms) = (self.context.now_ms(), u64::from(self.context.settings.keep_alive_interval_seconds) * 1000);
+        let (now_ms, interval_ms) =
+            (self.context.now_ms(), u64::from(self.context.settings.keep_alive_interval_seconds) * 1000);
         let mut dead = Vec::new();
         for (id, connection) in &mut self.context.connections {
             connection.closed_producers.retain(|_, closed_ms| *closed_ms + REMEMBERED_MS > now_ms);
@@ -116,7 +121,9 @@ impl Topic {
     fn forget_idle_producer_names(&mut self, context: &mut Context) {
         let idle_ms = u64::from(context.settings.broker_deduplication_producer_inactivity_timeout_minutes) * 60_000;
         let connected = |name: &str| self.producers.values().any(|producer| *producer.info.name == *name);
-        if self.marks.forget(|name, used_ms| used_ms + idle_ms < context.now_ms() && !connected(name)) && self.facts.name.is_persistent() {
+        if self.marks.forget(|name, used_ms| used_ms + idle_ms < context.now_ms() && !connected(name))
+            && self.facts.name.is_persistent()
+        {
             context.journal.touch(Key::Marks(self.facts.ledger));
         }
     }

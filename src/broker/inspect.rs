@@ -45,7 +45,8 @@ impl State {
     /// Those of `entries` that are stored, from the first until about a megabyte is read. Ask again for more.
     pub fn read_entries(&mut self, topic: &TopicName, entries: Range<u64>) -> Result<Vec<StoredEntry>> {
         let (ledger, stored) = self.stored_range(topic)?;
-        let (mut left, mut read, mut size) = (entries.start.max(stored.start)..entries.end.min(stored.end), Vec::new(), 0);
+        let (mut left, mut read, mut size) =
+            (entries.start.max(stored.start)..entries.end.min(stored.end), Vec::new(), 0);
         while !left.is_empty() && size < READ_BYTES {
             let run = self.context.log.entries(ledger as u64, left.start)?;
             let part = left.start..left.end.min(run.ids().end);
@@ -79,9 +80,20 @@ impl State {
     }
 
     /// Up to `limit` of a subscription's unacked entries, oldest first, leaving out the first `skip`.
-    pub fn unacked_ids(&mut self, topic: &TopicName, subscription: &str, mut skip: u64, limit: usize) -> Result<Vec<MessageId>> {
+    pub fn unacked_ids(
+        &mut self,
+        topic: &TopicName,
+        subscription: &str,
+        mut skip: u64,
+        limit: usize,
+    ) -> Result<Vec<MessageId>> {
         let (ledger, stored) = self.stored_range(topic)?;
-        let found = self.stored_topic(topic)?.0.subscriptions.get(subscription).ok_or_else(|| no_subscription(topic, subscription))?;
+        let found = self
+            .stored_topic(topic)?
+            .0
+            .subscriptions
+            .get(subscription)
+            .ok_or_else(|| no_subscription(topic, subscription))?;
         let entries = found.cursor.unacked(&stored).flat_map(|unacked| {
             let skipped = skip.min(unacked.end - unacked.start);
             skip -= skipped;
@@ -95,9 +107,10 @@ impl State {
         let (topic, _) = self.stored_topic(topic)?;
         let entry = topic.facts.entry_at(id);
         let standings = topic.subscriptions.values().map(|subscription| {
-            let acked_in_batch = subscription.cursor.partial(entry).zip(id.batch_index).is_some_and(|(batch, index)| {
-                batch.unacked.get(index as usize / 64).is_none_or(|word| word >> (index % 64) & 1 == 0)
-            });
+            let acked_in_batch =
+                subscription.cursor.partial(entry).zip(id.batch_index).is_some_and(|(batch, index)| {
+                    batch.unacked.get(index as usize / 64).is_none_or(|word| word >> (index % 64) & 1 == 0)
+                });
             let holder = subscription.pending.get(&entry).map(|holder| holder.consumer);
             let standing = match holder.or(subscription.active.filter(|_| entry < subscription.read)) {
                 _ if acked_in_batch || subscription.cursor.is_done(entry) => Standing::Done,
@@ -114,7 +127,8 @@ impl Topic {
     /// Never names a message that a reader would not get, as that reader would wait for ever.
     pub(super) fn last_message_id(&self, read_compacted: bool, log: &mut Log) -> Result<MessageId> {
         let stored = log.store.extent(self.facts.ledger).entries();
-        let compacted = self.facts.compacted.filter(|view| read_compacted && (view.horizon == stored.end || stored.is_empty()));
+        let compacted =
+            self.facts.compacted.filter(|view| read_compacted && (view.horizon == stored.end || stored.is_empty()));
         let last = match compacted {
             Some(view) => log.last_compacted(view),
             None => stored.clone().next_back(),
@@ -122,8 +136,10 @@ impl Topic {
         let Some(last) = last else { return Ok(MessageId::EARLIEST) };
         let Some(run) = log.view(self.facts.ledger, compacted, last)? else { return Ok(MessageId::EARLIEST) };
         let entry = Entry::parse(run.bytes(last))?;
-        let kept = compacted.and_then(|_| entry.messages().ok()?.1.iter().rposition(|message| !message.metadata.compacted_out()));
-        let batch_index = entry.summary()?.batch_size.map(|size| kept.map_or(size.saturating_sub(1), |index| index as u32));
+        let kept = compacted
+            .and_then(|_| entry.messages().ok()?.1.iter().rposition(|message| !message.metadata.compacted_out()));
+        let batch_index =
+            entry.summary()?.batch_size.map(|size| kept.map_or(size.saturating_sub(1), |index| index as u32));
         Ok(MessageId { batch_index, ..self.facts.id_before(last + 1) })
     }
 }

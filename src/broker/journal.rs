@@ -149,7 +149,8 @@ impl State {
     pub(super) fn checkpoint_if_stale(&mut self) {
         let (now_ms, has_work) = (self.context.now_ms(), self.context.log.store.checkpoint_has_work());
         let journal = &mut self.context.journal;
-        if (has_work || !journal.dirty.is_empty()) && now_ms.abs_diff(journal.checkpointed_ms) >= CHECKPOINT_INTERVAL_MS {
+        if (has_work || !journal.dirty.is_empty()) && now_ms.abs_diff(journal.checkpointed_ms) >= CHECKPOINT_INTERVAL_MS
+        {
             journal.request_checkpoint();
         }
     }

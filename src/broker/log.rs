@@ -96,7 +96,11 @@ impl Log {
         if known.is_none_or(|known| known.entry != entry) {
             *known = self.store.find(stream, entry).ok().flatten().map(|RunRef { run, .. }| {
                 let (start, size) = (run.extent.start, run.extent.size());
-                Place { entry, bytes_before: start.bytes + size.bytes * (entry - start.entries) / size.entries, stored_ms: run.stamp }
+                Place {
+                    entry,
+                    bytes_before: start.bytes + size.bytes * (entry - start.entries) / size.entries,
+                    stored_ms: run.stamp,
+                }
             });
         }
         *known

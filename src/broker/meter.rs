@@ -40,7 +40,8 @@ impl Meter {
         now.add(now_ms, Tally::default());
         let (current, previous) = (now.total - now.at_window, now.at_window - now.at_previous_window);
         let overlap = 1.0 - (now_ms % WINDOW_MS) as f64 / WINDOW_MS as f64;
-        let rate = |current: u64, previous: u64| (current as f64 + previous as f64 * overlap) * 1000.0 / WINDOW_MS as f64;
+        let rate =
+            |current: u64, previous: u64| (current as f64 + previous as f64 * overlap) * 1000.0 / WINDOW_MS as f64;
         Traffic {
             total: self.total,
             messages_per_second: rate(current.messages, previous.messages),

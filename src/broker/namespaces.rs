@@ -24,7 +24,8 @@ impl State {
     pub(super) fn create_first_namespaces(&mut self) {
         // Taking an id also records that this was done, so a namespace that is deleted stays deleted.
         self.context.new_ledger();
-        let tenant = Tenant { admin_roles: Vec::new(), allowed_clusters: vec![self.context.settings.cluster_name.clone()] };
+        let tenant =
+            Tenant { admin_roles: Vec::new(), allowed_clusters: vec![self.context.settings.cluster_name.clone()] };
         for name in ["public", "pulsar"] {
             self.tenants.insert(name.into(), tenant.clone());
             self.context.journal.touch(Key::Tenant(name.into()));
@@ -94,7 +95,8 @@ impl State {
 
     pub fn delete_namespace(&mut self, name: &str) -> Result<()> {
         if !(self.topics_in(name)?.is_empty() && self.partitioned_topics_in(name)?.is_empty()) {
-            return Err(ErrorKind::Conflict.because(format!("Cannot delete non empty namespace {name}: delete its topics first")));
+            return Err(ErrorKind::Conflict
+                .because(format!("Cannot delete non empty namespace {name}: delete its topics first")));
         }
         self.namespaces.remove(name);
         self.context.journal.touch(Key::Namespace(name.into()));
@@ -125,7 +127,8 @@ impl State {
 
     /// What applies to a topic, whether or not it exists.
     pub fn effective_policies(&self, topic: &TopicName) -> Policies {
-        let layers = [self.namespaces.get(topic.namespace()), self.topic_configs.get(&topic.base()).map(|own| &own.policies)];
+        let layers =
+            [self.namespaces.get(topic.namespace()), self.topic_configs.get(&topic.base()).map(|own| &own.policies)];
         layers.into_iter().flatten().fold(self.context.settings.policies(), |below, layer| layer.or(&below))
     }
 

@@ -107,9 +107,12 @@ impl Policies {
         let refuse = |reason| Err(ErrorKind::Precondition.because(reason));
         if let Some(Retention { time_in_minutes: minutes, size_in_mb: megabytes }) = self.retention {
             if minutes < -1 || megabytes < -1 || (minutes == 0) != (megabytes == 0) {
-                return refuse("Retention time and size must both be 0 to keep nothing, or each be positive or -1 for unlimited");
+                return refuse(
+                    "Retention time and size must both be 0 to keep nothing, or each be positive or -1 for unlimited",
+                );
             }
-            let over_size = |quota: BacklogQuota| megabytes > 0 && quota.limit_size >= megabytes.saturating_mul(1 << 20);
+            let over_size =
+                |quota: BacklogQuota| megabytes > 0 && quota.limit_size >= megabytes.saturating_mul(1 << 20);
             let over_time = |quota: BacklogQuota| minutes > 0 && quota.limit_time >= minutes.saturating_mul(60);
             if self.backlog_size_quota.is_some_and(over_size) || self.backlog_age_quota.is_some_and(over_time) {
                 return refuse("Retention must exceed the backlog quota: raise the one or lower the other");

@@ -27,7 +27,11 @@ pub(super) struct Producer {
 }
 
 impl State {
-    pub(super) fn create_producer(&mut self, connection: &Arc<ConnectionInfo>, request: proto::Producer) -> Result<Command> {
+    pub(super) fn create_producer(
+        &mut self,
+        connection: &Arc<ConnectionInfo>,
+        request: proto::Producer,
+    ) -> Result<Command> {
         let name = TopicName::parse(&request.topic)?;
         let ledger = self.open_topic(&name, true)?;
         // A client that repeats a request has given up on the first, and resends what it has pending.
@@ -50,9 +54,13 @@ impl State {
         };
         let (access_mode, connection, connected_ms) = (request.access_mode(), connection.clone(), context.now_ms());
         let metadata = proto::KeyValue::collect(request.metadata);
-        let info = ProducerInfo { id, name: producer_name, topic: name, access_mode, metadata, connection, connected_ms };
+        let info =
+            ProducerInfo { id, name: producer_name, topic: name, access_mode, metadata, connection, connected_ms };
         let producer = Producer {
-            always_deduplicated: info.metadata.get(ALWAYS_DEDUPLICATE.0).is_some_and(|value| value == ALWAYS_DEDUPLICATE.1),
+            always_deduplicated: info
+                .metadata
+                .get(ALWAYS_DEDUPLICATE.0)
+                .is_some_and(|value| value == ALWAYS_DEDUPLICATE.1),
             info: Arc::new(info),
             client_id: request.producer_id,
             published: Meter::default(),
@@ -69,7 +77,8 @@ impl State {
     }
 
     fn release_producer(&mut self, connection: u64, client_id: u64, reason: &str) {
-        let producer = self.context.connections.get(&connection).and_then(|connection| connection.producers.get(&client_id));
+        let producer =
+            self.context.connections.get(&connection).and_then(|connection| connection.producers.get(&client_id));
         if let Some(&producer) = producer {
             self.drop_producer(producer, reason);
         }
@@ -157,7 +166,9 @@ impl Topic {
     fn register(&self, producer: &Producer, ready: bool, context: &mut Context) -> Command {
         if let Some(connection) = context.connections.get_mut(&producer.info.connection.id) {
             connection.closed_producers.remove(&producer.client_id);
-            connection.producers.insert(producer.client_id, ProducerRef { ledger: self.facts.ledger, id: producer.info.id });
+            connection
+                .producers
+                .insert(producer.client_id, ProducerRef { ledger: self.facts.ledger, id: producer.info.id });
         }
         Command::ProducerSuccess(proto::ProducerSuccess {
             request_id: producer.request_id,
@@ -176,7 +187,10 @@ impl Topic {
             let connection = next.info.connection.id;
             let answer = if next.topic_epoch.is_some() && next.topic_epoch < self.facts.epoch {
                 next.unregister(context);
-                refusal(next.request_id, Error::wire(ServerError::ProducerFenced, "Another producer took the topic over"))
+                refusal(
+                    next.request_id,
+                    Error::wire(ServerError::ProducerFenced, "Another producer took the topic over"),
+                )
             } else {
                 self.start(next, context)
             };
@@ -190,7 +204,9 @@ impl Topic {
                 context.interceptor.producer_closed(context.now_us, &producer.info, reason);
                 producer
             }
-            None => self.waiting_producers.remove(self.waiting_producers.iter().position(|waiting| waiting.info.id == id)?)?,
+            None => self
+                .waiting_producers
+                .remove(self.waiting_producers.iter().position(|waiting| waiting.info.id == id)?)?,
         };
         producer.unregister(context);
         Some(producer)

@@ -93,9 +93,16 @@ impl State {
 
 impl Topic {
     #[inline]
-    fn accept(&mut self, id: u64, send: &SendHeader, bytes: &[u8], context: &mut Context) -> std::result::Result<(), wire::Error> {
+    fn accept(
+        &mut self,
+        id: u64,
+        send: &SendHeader,
+        bytes: &[u8],
+        context: &mut Context,
+    ) -> std::result::Result<(), wire::Error> {
         if self.sends.senders.last().is_none_or(|sender| sender.info.id != id) {
-            let producer = self.producers.get(&id).ok_or(wire::Error::Unexpected("a send from a producer that still waits"))?;
+            let producer =
+                self.producers.get(&id).ok_or(wire::Error::Unexpected("a send from a producer that still waits"))?;
             if self.sends.senders.is_empty() {
                 context.journal.publishing.push(self.facts.ledger);
             }
@@ -103,7 +110,8 @@ impl Topic {
             self.sends.senders.push(Sender { info, client_id, sends: 0, first_entry, started_us: context.now_us });
         }
         context.journal.staged_bytes += bytes.len() + size_of::<Answer>();
-        let outcome = self.stage(id, send, bytes, context).unwrap_or_else(|error| self.refuse(id, send, error, context));
+        let outcome =
+            self.stage(id, send, bytes, context).unwrap_or_else(|error| self.refuse(id, send, error, context));
         let (sequence_id, highest_sequence_id) = (send.sequence_id, send.highest_sequence_id.unwrap_or(-1));
         self.sends.answers.push(Answer { sequence_id, highest_sequence_id, outcome });
         if let Some(sender) = self.sends.senders.last_mut() {
@@ -126,8 +134,12 @@ impl Topic {
             return Err(ErrorKind::NotAllowed.because(format!("A batch holds at most {MAX_ENTRY_MESSAGES} messages")));
         }
         let is_chunk = summary.chunks > 1;
-        if let Some(limit @ 1..) = self.policies.max_message_size.filter(|limit| bytes.len() > *limit as usize && !is_chunk) {
-            return Err(ErrorKind::NotAllowed.because(format!("Exceed maximum message size of {limit} bytes for this topic")));
+        if let Some(limit @ 1..) =
+            self.policies.max_message_size.filter(|limit| bytes.len() > *limit as usize && !is_chunk)
+        {
+            return Err(
+                ErrorKind::NotAllowed.because(format!("Exceed maximum message size of {limit} bytes for this topic"))
+            );
         }
         if context.totals.disk_full && self.facts.name.is_persistent() {
             return Err(ErrorKind::Storage.because(DISK_FULL));
@@ -143,7 +155,11 @@ impl Topic {
         self.staged.push(shape, &context.log.chain, |body| entry.write(body))?;
         if let Some(producer) = marked {
             let used_ms = (!producer.always_deduplicated).then(|| context.now_ms());
-            self.marks.raise(&producer.info.name, send.sequence_id.max(send.highest_sequence_id.unwrap_or(-1)), used_ms);
+            self.marks.raise(
+                &producer.info.name,
+                send.sequence_id.max(send.highest_sequence_id.unwrap_or(-1)),
+                used_ms,
+            );
         }
         Ok(Outcome::Stored)
     }
@@ -187,7 +203,8 @@ impl Topic {
     pub fn published(&mut self, Publication { ledger, runs, mut sends }: Publication, context: &mut Context) {
         let (mut answers, mut runs_left) = (&sends.answers[..], &runs[..]);
         for sender in &sends.senders {
-            let stored = sender.first_entry..self.answer(sender, answers.split_off(..sender.sends).unwrap_or_default(), context);
+            let stored =
+                sender.first_entry..self.answer(sender, answers.split_off(..sender.sends).unwrap_or_default(), context);
             context.totals.receipts.add(context.now_us.saturating_sub(sender.started_us), stored.end - stored.start);
             runs_left = &runs_left[runs_left.partition_point(|run| run.ids().end <= stored.start)..];
             for run in runs_left.iter().take_while(|run| run.ids().start < stored.end && !stored.is_empty()) {
@@ -210,9 +227,11 @@ impl Topic {
 
     /// Answers one sender's sends, and returns the entry id after the last that it stored.
     fn answer(&self, sender: &Sender, answers: &[Answer], context: &mut Context) -> u64 {
-        let (producer_id, mut entry, persistent) = (sender.client_id, sender.first_entry, self.facts.name.is_persistent());
+        let (producer_id, mut entry, persistent) =
+            (sender.client_id, sender.first_entry, self.facts.name.is_persistent());
         let mut gone = Vec::new();
-        let out = context.connections.get_mut(&sender.info.connection.id).map_or(&mut gone, |open| open.outbox.buffer());
+        let out =
+            context.connections.get_mut(&sender.info.connection.id).map_or(&mut gone, |open| open.outbox.buffer());
         for &Answer { sequence_id, highest_sequence_id, ref outcome } in answers {
             let id = match outcome {
                 Outcome::Stored => {
@@ -222,7 +241,10 @@ impl Topic {
                 Outcome::Duplicate => MessageId::EARLIEST,
                 Outcome::Refused(error) => {
                     let (error, message) = (error.code().into(), error.message.clone());
-                    wire::frame::write(out, &Command::SendError(proto::SendError { producer_id, sequence_id, error, message }));
+                    wire::frame::write(
+                        out,
+                        &Command::SendError(proto::SendError { producer_id, sequence_id, error, message }),
+                    );
                     continue;
                 }
             };

@@ -18,7 +18,8 @@ struct Allowance {
 
 impl From<Retention> for Allowance {
     fn from(retention: Retention) -> Self {
-        let scaled = |amount: i64, unit: u64| u64::try_from(amount).map_or(u64::MAX, |amount| amount.saturating_mul(unit));
+        let scaled =
+            |amount: i64, unit: u64| u64::try_from(amount).map_or(u64::MAX, |amount| amount.saturating_mul(unit));
         Self { age_ms: scaled(retention.time_in_minutes, 60_000), bytes: scaled(retention.size_in_mb, 1 << 20) }
     }
 }
@@ -49,9 +50,11 @@ impl State {
                 None => recent.push((topic, needed_from, unneeded_bytes)),
             }
         }
-        let budget = if context.totals.disk_full { 0 } else { u64::from(context.settings.recent_messages_size_in_mb) << 20 };
+        let budget =
+            if context.totals.disk_full { 0 } else { u64::from(context.settings.recent_messages_size_in_mb) << 20 };
         let bytes = fair_share(recent.iter().map(|(_, _, bytes)| *bytes).collect(), budget);
-        let allowance = Allowance { age_ms: u64::from(context.settings.recent_messages_time_in_minutes) * 60_000, bytes };
+        let allowance =
+            Allowance { age_ms: u64::from(context.settings.recent_messages_time_in_minutes) * 60_000, bytes };
         for (topic, needed_from, unneeded_bytes) in recent {
             topic.retain_or_log(needed_from, unneeded_bytes, allowance, context);
         }
@@ -98,7 +101,13 @@ impl Topic {
         }
     }
 
-    fn retain(&mut self, needed_from: u64, unneeded_bytes: u64, allowance: Allowance, context: &mut Context) -> Result<()> {
+    fn retain(
+        &mut self,
+        needed_from: u64,
+        unneeded_bytes: u64,
+        allowance: Allowance,
+        context: &mut Context,
+    ) -> Result<()> {
         let (ledger, since_ms) = (self.facts.ledger, context.now_ms().saturating_sub(allowance.age_ms));
         let (stored, log) = (context.log.store.extent(ledger), &mut context.log);
         let mut keep_from = stored.start.entries;
@@ -106,7 +115,8 @@ impl Topic {
             keep_from = log.first_stored_since(ledger, since_ms)?;
         }
         if unneeded_bytes > allowance.bytes {
-            keep_from = keep_from.max(log.first_within_last(ledger, stored.size().bytes - (unneeded_bytes - allowance.bytes))?);
+            keep_from =
+                keep_from.max(log.first_within_last(ledger, stored.size().bytes - (unneeded_bytes - allowance.bytes))?);
         }
         let keep_from = keep_from.min(needed_from);
         if keep_from == stored.start.entries {
@@ -119,7 +129,11 @@ impl Topic {
         }
         let gone = context.log.store.trim(ledger, keep_from)?;
         if !gone.entries().is_empty() {
-            context.interceptor.ledger_trimmed(context.now_us, &self.facts.name, &span(ledger, gone.entries(), gone.size().messages));
+            context.interceptor.ledger_trimmed(
+                context.now_us,
+                &self.facts.name,
+                &span(ledger, gone.entries(), gone.size().messages),
+            );
         }
         Ok(())
     }

@@ -42,7 +42,8 @@ pub(super) fn to_json(value: &impl Serialize) -> Bytes {
 }
 
 fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    serde_json::from_slice(bytes).map_err(|error| ErrorKind::Storage.because(format!("a stored value is unreadable: {error}")))
+    serde_json::from_slice(bytes)
+        .map_err(|error| ErrorKind::Storage.because(format!("a stored value is unreadable: {error}")))
 }
 
 impl State {
@@ -57,7 +58,8 @@ impl State {
             Key::Topic(ledger) => to_json(&self.topics.get(*ledger)?.facts),
             Key::Marks(ledger) => self.topics.get(*ledger)?.marks.saved()?,
             Key::Cursor(ledger, name) => {
-                let subscription = self.topics.get(*ledger)?.subscriptions.get(name).filter(|found| found.info.durable)?;
+                let subscription =
+                    self.topics.get(*ledger)?.subscriptions.get(name).filter(|found| found.info.durable)?;
                 subscription.cursor.saved(&subscription.properties)
             }
         })
@@ -66,7 +68,9 @@ impl State {
     pub(super) fn take_amendment(&mut self, key: &Key) -> Option<Bytes> {
         match key {
             Key::Marks(ledger) => Some(self.topics.get(*ledger)?.marks.take_amendment()),
-            Key::Cursor(ledger, name) => Some(self.topics.get(*ledger)?.subscriptions.get_mut(name)?.cursor.take_amendment()),
+            Key::Cursor(ledger, name) => {
+                Some(self.topics.get(*ledger)?.subscriptions.get_mut(name)?.cursor.take_amendment())
+            }
             _ => None,
         }
     }
@@ -111,7 +115,9 @@ impl State {
             Key::Cursor(ledger, name) => {
                 let topic = self.topics.get(ledger).ok_or_else(orphan)?;
                 let (cursor, properties) = Cursor::restore(parts)?;
-                topic.subscriptions.insert(name.clone(), Subscription::new(&topic.facts, name, true, cursor, properties));
+                topic
+                    .subscriptions
+                    .insert(name.clone(), Subscription::new(&topic.facts, name, true, cursor, properties));
             }
         }
         Ok(())

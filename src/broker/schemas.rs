@@ -100,7 +100,12 @@ impl State {
     }
 
     /// Registers a consumer's schema on an unused topic that has none, and otherwise checks it.
-    pub(super) fn consumer_schema(&mut self, topic: &TopicName, schema: Option<&proto::Schema>, in_use: bool) -> Result<()> {
+    pub(super) fn consumer_schema(
+        &mut self,
+        topic: &TopicName,
+        schema: Option<&proto::Schema>,
+        in_use: bool,
+    ) -> Result<()> {
         let Some(info) = declared(schema)? else { return Ok(()) };
         if self.schemas(topic).is_empty() && !in_use {
             return self.producer_schema(topic, schema).map(drop);
@@ -113,13 +118,16 @@ impl State {
         let mut response = proto::GetSchemaResponse { request_id: request.request_id, ..Default::default() };
         let found = TopicName::parse(&request.topic).map_err(Error::from).and_then(|topic| {
             // An empty version is that of a message with no schema, which no stored version matches.
-            let version = request.schema_version.as_deref().map(|bytes| bytes.try_into().map_or(u64::MAX, u64::from_be_bytes));
+            let version =
+                request.schema_version.as_deref().map(|bytes| bytes.try_into().map_or(u64::MAX, u64::from_be_bytes));
             let schema = self.schema(&topic, version)?;
             Ok((schema.info.to_wire(topic.base().path()), schema.version.to_be_bytes().into()))
         });
         match found {
             Ok((schema, version)) => (response.schema, response.schema_version) = (Some(schema), Some(version)),
-            Err(error) => (response.error_code, response.error_message) = (Some(error.code().into()), Some(error.message)),
+            Err(error) => {
+                (response.error_code, response.error_message) = (Some(error.code().into()), Some(error.message))
+            }
         }
         Command::GetSchemaResponse(response)
     }
@@ -132,7 +140,9 @@ impl State {
         });
         match version {
             Ok(version) => response.schema_version = Some(version),
-            Err(error) => (response.error_code, response.error_message) = (Some(error.code().into()), Some(error.message)),
+            Err(error) => {
+                (response.error_code, response.error_message) = (Some(error.code().into()), Some(error.message))
+            }
         }
         Command::GetOrCreateSchemaResponse(response)
     }

@@ -105,8 +105,10 @@ impl Default for Settings {
 impl Settings {
     /// What applies where neither a topic nor its namespace has a policy.
     pub fn policies(&self) -> Policies {
-        let retention =
-            Retention { time_in_minutes: self.default_retention_time_in_minutes, size_in_mb: self.default_retention_size_in_mb };
+        let retention = Retention {
+            time_in_minutes: self.default_retention_time_in_minutes,
+            size_in_mb: self.default_retention_size_in_mb,
+        };
         let quota = BacklogQuota {
             limit_size: match self.backlog_quota_default_limit_gb {
                 gigabytes if gigabytes > 0.0 => (gigabytes * f64::from(1 << 30)) as i64,

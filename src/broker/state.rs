@@ -93,7 +93,9 @@ impl State {
             return None;
         }
         let id = self.context.new_id();
-        self.context.connections.insert(id, Connection { address, heard_ms: self.context.now_ms(), ..Connection::default() });
+        self.context
+            .connections
+            .insert(id, Connection { address, heard_ms: self.context.now_ms(), ..Connection::default() });
         Some(id)
     }
 
@@ -156,7 +158,9 @@ impl State {
             Incoming::Send(send) => self.publish(connection, &send, frame.entry),
             Incoming::Ack(ack) => self.ack(connection, &ack),
             Incoming::Other(command) => self.command(connection, *command),
-            Incoming::Receipt(_) | Incoming::Delivery(_) => Err(wire::Error::Unexpected("a command that only a broker sends")),
+            Incoming::Receipt(_) | Incoming::Delivery(_) => {
+                Err(wire::Error::Unexpected("a command that only a broker sends"))
+            }
         }
     }
 
@@ -173,7 +177,9 @@ impl State {
         std::mem::swap(&mut connection.outbox, sent);
         for _ in 0..connection.starved.len() {
             let Some(connection) = self.context.connections.get_mut(&id).filter(|open| open.has_room()) else { break };
-            if let Some(consumer) = connection.starved.pop_front().and_then(|consumer| connection.consumers.get(&consumer)) {
+            if let Some(consumer) =
+                connection.starved.pop_front().and_then(|consumer| connection.consumers.get(&consumer))
+            {
                 let consumer = consumer.clone();
                 self.feed_starved(&consumer);
             }
@@ -182,7 +188,9 @@ impl State {
     }
 
     fn feed_starved(&mut self, consumer: &ConsumerRef) {
-        if let Some(starved) = self.topics.subscription(consumer).and_then(|found| found.consumers.get_mut(&consumer.key)) {
+        if let Some(starved) =
+            self.topics.subscription(consumer).and_then(|found| found.consumers.get_mut(&consumer.key))
+        {
             starved.starved = false;
             self.dispatch(consumer.ledger, &consumer.subscription);
         }
@@ -190,7 +198,8 @@ impl State {
 
     /// Has a subscription dispatched once the frames in hand are all handled.
     pub(super) fn stir(&mut self, consumer: &ConsumerRef) {
-        if self.stirred.last().is_none_or(|(ledger, name)| (*ledger, name) != (consumer.ledger, &consumer.subscription)) {
+        if self.stirred.last().is_none_or(|(ledger, name)| (*ledger, name) != (consumer.ledger, &consumer.subscription))
+        {
             self.stirred.push((consumer.ledger, consumer.subscription.clone()));
         }
     }
@@ -227,7 +236,9 @@ impl State {
 
     fn ring(&mut self, alarm: Alarm) {
         match alarm {
-            Alarm::Unthrottle { connection } => _ = self.context.connections.entry(connection).and_modify(Connection::wake_reader),
+            Alarm::Unthrottle { connection } => {
+                _ = self.context.connections.entry(connection).and_modify(Connection::wake_reader)
+            }
             Alarm::Dispatch { ledger, subscription } => self.dispatch(ledger, &subscription),
             Alarm::Compact { ledger } => {
                 if let Some(topic) = self.topics.get(ledger) {

@@ -215,7 +215,8 @@ impl Subscription {
         let mut unacked = self.unacked;
         if let Some(active) = self.active.map(|active| &mut consumers[index[&active]]) {
             unacked = books.pending.saturating_sub(self.unread_messages(&mut context.log));
-            (active.unacked, active.oldest_unacked) = (unacked, Some(self.cursor.first_unacked()).filter(|_| unacked > 0));
+            (active.unacked, active.oldest_unacked) =
+                (unacked, Some(self.cursor.first_unacked()).filter(|_| unacked > 0));
         }
         let acked_ranges = self.cursor.acked_ranges();
         SubscriptionStats {
@@ -236,7 +237,11 @@ impl Subscription {
             acked: self.acked.read(now),
             redelivered: self.redelivered.read(now),
             expired: self.expired.read(now),
-            most_redelivered: self.redeliveries.iter().map(|(entries, count)| (entries.start, *count)).max_by_key(|most| most.1),
+            most_redelivered: self
+                .redeliveries
+                .iter()
+                .map(|(entries, count)| (entries.start, *count))
+                .max_by_key(|most| most.1),
             active_consumer: self.active.map(|active| self.consumers[&active].info.clone()),
             unowned_entries: self.keys.unowned() as u64,
             read_error: self.read_error.clone(),

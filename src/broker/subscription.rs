@@ -101,7 +101,13 @@ pub(super) fn is_blocked(was_blocked: bool, unacked: u64, limit: u64) -> bool {
 }
 
 impl Subscription {
-    pub fn new(topic: &Facts, name: Arc<str>, durable: bool, cursor: Cursor, properties: BTreeMap<String, String>) -> Self {
+    pub fn new(
+        topic: &Facts,
+        name: Arc<str>,
+        durable: bool,
+        cursor: Cursor,
+        properties: BTreeMap<String, String>,
+    ) -> Self {
         Self {
             info: Arc::new(SubscriptionInfo { name, topic: topic.name.clone(), durable }),
             ledger: topic.ledger,
@@ -226,7 +232,9 @@ impl Subscription {
 
     /// Tells every consumer's client to reconnect.
     pub fn close_consumers(&mut self, reason: &str, context: &mut Context) {
-        while let Some(consumer) = self.consumers.keys().next().copied().and_then(|key| self.leave(key, reason, context)) {
+        while let Some(consumer) =
+            self.consumers.keys().next().copied().and_then(|key| self.leave(key, reason, context))
+        {
             let close = proto::CloseConsumer { consumer_id: consumer.client_id, request_id: NO_REQUEST };
             context.journal.reply(consumer.info.connection.id, Command::CloseConsumer(close));
         }
@@ -282,7 +290,8 @@ impl Subscription {
     fn announce_active(&self, key: ConsumerKey, context: &mut Context) {
         let Consumer { info, client_id, .. } = &self.consumers[&key];
         if info.connection.protocol_version >= 12 {
-            let change = proto::ActiveConsumerChange { consumer_id: *client_id, is_active: Some(self.active == Some(key)) };
+            let change =
+                proto::ActiveConsumerChange { consumer_id: *client_id, is_active: Some(self.active == Some(key)) };
             context.send(info.connection.id, &Command::ActiveConsumerChange(change));
         }
     }

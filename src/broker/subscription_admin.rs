@@ -44,9 +44,17 @@ impl State {
     }
 
     /// Creates the topic too, where a client could.
-    pub fn create_subscription(&mut self, topic: &TopicName, name: &str, at: Target, properties: BTreeMap<String, String>) -> Result<()> {
+    pub fn create_subscription(
+        &mut self,
+        topic: &TopicName,
+        name: &str,
+        at: Target,
+        properties: BTreeMap<String, String>,
+    ) -> Result<()> {
         if !topic.is_persistent() {
-            return Err(ErrorKind::NotAllowed.because("A non-persistent topic has subscriptions only while consumers use them"));
+            return Err(
+                ErrorKind::NotAllowed.because("A non-persistent topic has subscriptions only while consumers use them")
+            );
         }
         if self.partitions(topic, true)? == 0 {
             self.open_topic(topic, true)?;
@@ -106,7 +114,12 @@ impl State {
         self.with_subscription(topic, name, |part, context| Ok(part.remove_subscription(name, context)))
     }
 
-    pub fn set_subscription_properties(&mut self, topic: &TopicName, name: &str, properties: BTreeMap<String, String>) -> Result<()> {
+    pub fn set_subscription_properties(
+        &mut self,
+        topic: &TopicName,
+        name: &str,
+        properties: BTreeMap<String, String>,
+    ) -> Result<()> {
         self.with_target((topic, name, Target::At(MessageId::LATEST)), |subscription, _, context| {
             subscription.properties = properties.clone();
             Ok(subscription.save(context))

@@ -93,7 +93,9 @@ impl Topic {
 
     /// Every stream that holds entries of this topic.
     pub fn streams(&self) -> impl Iterator<Item = u64> + use<> {
-        [Some(self.facts.ledger), self.facts.compacted.map(|view| view.stream), self.compaction.stream()].into_iter().flatten()
+        [Some(self.facts.ledger), self.facts.compacted.map(|view| view.stream), self.compaction.stream()]
+            .into_iter()
+            .flatten()
     }
 
     pub fn consumers(&self) -> usize {
@@ -159,7 +161,9 @@ impl Topics {
     }
 
     pub fn ledgers_after(&self, after: Option<&TopicName>) -> impl Iterator<Item = u64> {
-        self.ledgers.range::<TopicName, _>((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded)).map(|(_, ledger)| *ledger)
+        self.ledgers
+            .range::<TopicName, _>((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded))
+            .map(|(_, ledger)| *ledger)
     }
 
     /// The persistent topics first, each kind in name order.

@@ -69,7 +69,8 @@ impl State {
             return Err(Error::no_topic(name));
         }
         // Clients read their own dead-letter and retry topics as plain ones.
-        let is_plain = name.partition_index().is_some() || ["-DLQ", "-RETRY"].iter().any(|end| name.as_str().ends_with(end));
+        let is_plain =
+            name.partition_index().is_some() || ["-DLQ", "-RETRY"].iter().any(|end| name.as_str().ends_with(end));
         if policy.topic_type == Some(TopicType::Partitioned) && !is_plain {
             self.create_partitioned_topic(name, policy.default_num_partitions.unwrap_or(1), BTreeMap::new())?;
         }
@@ -91,7 +92,15 @@ impl State {
         let missing: Vec<_> = names.iter().filter(|name| self.topics.ledger(name).is_none()).cloned().collect();
         for name in &missing {
             let (ledger, created_ms) = (self.context.new_ledger(), self.context.now_ms());
-            let facts = Facts { name: name.clone(), ledger, partition: name.partition_index(), created_ms, terminated: false, epoch: None, compacted: None };
+            let facts = Facts {
+                name: name.clone(),
+                ledger,
+                partition: name.partition_index(),
+                created_ms,
+                terminated: false,
+                epoch: None,
+                compacted: None,
+            };
             let topic = Topic::new(facts, self.effective_policies(name), &mut self.context);
             topic.save(&mut self.context);
             self.topics.insert(topic);
@@ -106,7 +115,8 @@ impl State {
             return Err(ErrorKind::Conflict.because(format!("This topic already exists: {name}")));
         }
         if name.partition_index().is_some() {
-            return Err(ErrorKind::Precondition.because(format!("{name} is the name of a partition: create or grow {}", name.base())));
+            return Err(ErrorKind::Precondition
+                .because(format!("{name} is the name of a partition: create or grow {}", name.base())));
         }
         Ok(())
     }
@@ -118,10 +128,17 @@ impl State {
         Ok(())
     }
 
-    pub fn create_partitioned_topic(&mut self, name: &TopicName, partitions: u32, properties: BTreeMap<String, String>) -> Result<()> {
+    pub fn create_partitioned_topic(
+        &mut self,
+        name: &TopicName,
+        partitions: u32,
+        properties: BTreeMap<String, String>,
+    ) -> Result<()> {
         self.check_new(name)?;
         self.check_partition_count(partitions)?;
-        self.configure(name, "create topic", |config| (config.partitions, config.properties) = (partitions, properties));
+        self.configure(name, "create topic", |config| {
+            (config.partitions, config.properties) = (partitions, properties)
+        });
         self.add_topics(&self.parts(name)?);
         Ok(())
     }
@@ -130,7 +147,9 @@ impl State {
         let limit = Some(self.context.settings.max_num_partitions_per_partitioned_topic).filter(|limit| *limit > 0);
         match limit.unwrap_or(MAX_PARTITIONS) {
             limit if (1..=limit).contains(&partitions.into()) => Ok(()),
-            limit => Err(ErrorKind::Unprocessable.because(format!("The number of partitions must be from 1 to {limit}"))),
+            limit => {
+                Err(ErrorKind::Unprocessable.because(format!("The number of partitions must be from 1 to {limit}")))
+            }
         }
     }
 
@@ -142,7 +161,9 @@ impl State {
             return Err(ErrorKind::Conflict.because(format!("Topic {name} is not a partitioned topic")));
         }
         if partitions < before {
-            return Err(ErrorKind::Unprocessable.because(format!("{name} has {before} partitions, and can only get more")));
+            return Err(
+                ErrorKind::Unprocessable.because(format!("{name} has {before} partitions, and can only get more"))
+            );
         }
         self.check_partition_count(partitions)?;
         self.configure(name, "grow topic", |config| config.partitions = partitions);
@@ -150,7 +171,8 @@ impl State {
         self.add_topics(&added);
         let first = self.topics.named(&name.partition(0)).into_iter().flat_map(|first| first.subscriptions.values());
         let durable = first.filter(|subscription| subscription.info.durable);
-        let copied: Vec<_> = durable.map(|subscription| (subscription.info.name.clone(), subscription.properties.clone())).collect();
+        let copied: Vec<_> =
+            durable.map(|subscription| (subscription.info.name.clone(), subscription.properties.clone())).collect();
         for partition in &added {
             let Some(topic) = self.topics.named(partition) else { continue };
             for (subscription, properties) in &copied {
@@ -178,7 +200,11 @@ impl State {
         Ok(self.config(name)?.properties)
     }
 
-    pub fn update_topic_properties(&mut self, name: &TopicName, change: impl FnOnce(&mut BTreeMap<String, String>)) -> Result<()> {
+    pub fn update_topic_properties(
+        &mut self,
+        name: &TopicName,
+        change: impl FnOnce(&mut BTreeMap<String, String>),
+    ) -> Result<()> {
         self.parts(name)?;
         self.configure(name, "set properties", |config| change(&mut config.properties));
         Ok(())

@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use super::{DataFolder, StartError, plugins};
+use crate::broker;
 use crate::config::broker_conf::{self, BrokerConf, Listen};
 use crate::config::{self, WorkerConf};
 
@@ -27,6 +28,7 @@ pub struct Options {
 pub(super) struct Conf {
     pub service: SocketAddr,
     pub http: SocketAddr,
+    pub broker: broker::Settings,
     pub plugins: plugins::Settings,
     pub worker: WorkerConf,
 }
@@ -36,13 +38,13 @@ impl Conf {
         let worker = WorkerConf::load(&locate(&options.worker_conf, folder.worker_conf(), WorkerConf::TEMPLATE)?)?;
         let mut file = BrokerConf::read(&locate(&options.broker_conf, folder.broker_conf(), broker_conf::TEMPLATE)?)?;
         let listen: Listen = file.take()?;
-        let plugins = file.take()?;
+        let (broker, plugins) = (file.take()?, file.take()?);
         file.finish()?.iter().for_each(|note| tracing::warn!("{note}"));
 
         let bind = bind_address(options, listen.bind_address)?;
         let service = SocketAddr::new(bind, options.port.or(listen.broker_service_port).unwrap_or(SERVICE_PORT));
         let http = SocketAddr::new(bind, options.http_port.or(listen.web_service_port).unwrap_or(HTTP_PORT));
-        Ok(Self { service, http, plugins, worker })
+        Ok(Self { service, http, broker, plugins, worker })
     }
 }
 

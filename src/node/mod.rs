@@ -22,6 +22,7 @@ pub use conf::Options;
 pub use error::StartError;
 pub use folder::{Address, DataFolder, FolderLock, Owner, read_token};
 
+use crate::broker::Broker;
 use crate::control::changes::Manager;
 use crate::control::{Control, ReadOnly};
 
@@ -32,6 +33,7 @@ pub struct Node {
     pub read_only: bool,
     pub admin_token: String,
     pub plugins: plugins::Plugins,
+    pub broker: Broker,
     changes: Arc<Manager>,
     pub monitor: cluster::Monitor,
     stopping: CancellationToken,
@@ -59,6 +61,8 @@ impl Node {
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+        // A failure is logged when it happens, and `Broker::stopped` gives it to whoever asks.
+        _ = self.broker.stop().await;
         self.plugins.stop().await;
     }
 }

@@ -7,6 +7,7 @@ use tokio::net::TcpListener;
 use super::conf::Conf;
 use super::listeners::Listener;
 use super::{Address, DataFolder, Node, Options, StartError, changes, cluster, plugins};
+use crate::broker::{self, Broker};
 
 impl Node {
     /// Starts a node on `folder`. The caller serves HTTP on the listener that comes with it.
@@ -20,6 +21,15 @@ impl Node {
         let admin_token = folder.admin_token()?;
 
         let plugins = plugins::load(&conf.plugins, folder.path()).map_err(StartError::part("the plug-ins"))?;
+        let broker = Broker::start(broker::Options {
+            settings: conf.broker,
+            folder: folder.broker_dir(),
+            listener: service.socket.into_std().map_err(StartError::part("the broker"))?,
+            service_url: address.service_url.clone(),
+            interceptor: Arc::new(plugins.interceptors.clone()),
+            chain: plugins.processors.clone(),
+        })
+        .map_err(StartError::part("the broker"))?;
         let changes = changes::start(&folder, &conf.worker, changes::LocalFleet {}).await?;
 
         let node = Arc::new(Self {
@@ -29,6 +39,7 @@ impl Node {
             read_only: options.read_only,
             admin_token,
             plugins,
+            broker,
             changes,
             monitor: cluster::Monitor::default(),
             stopping: Default::default(),

@@ -66,7 +66,13 @@ impl Broker {
     }
 
     /// Gives the writer back, with how long the disk took.
-    async fn commit(&self, commit: Commit, mut writer: Writer, last_wait: Duration, chores: &Sender<Chore>) -> Result<(Writer, Duration)> {
+    async fn commit(
+        &self,
+        commit: Commit,
+        mut writer: Writer,
+        last_wait: Duration,
+        chores: &Sender<Chore>,
+    ) -> Result<(Writer, Duration)> {
         let inline = commit.records.is_none() || (commit.bytes <= INLINE_BYTES && last_wait <= INLINE_WAIT);
         let write = move || {
             let started = Instant::now();

@@ -85,10 +85,12 @@ impl Broker {
         let disk = Arc::new(Folder::create(&folder)?);
         let Opened { store, writer, mut checkpointer, saved } = storage::open(disk, storage::SEGMENT_BYTES)?;
         let settings = Arc::new(settings);
-        let mut state = State::new(Parts { settings: settings.clone(), interceptor, chain, service_url }, store, saved, now_us())?;
+        let mut state =
+            State::new(Parts { settings: settings.clone(), interceptor, chain, service_url }, store, saved, now_us())?;
         state.set_disk_usage(checkpointer.disk_usage()?);
 
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().thread_name("log").build()?;
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_io().enable_time().thread_name("log").build()?;
         listener.set_nonblocking(true)?;
         let listener = {
             let _inside = runtime.enter();

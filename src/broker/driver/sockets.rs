@@ -53,7 +53,9 @@ impl Broker {
                     Err(error) => Err(error),
                 },
             };
-            broker.lock().disconnect(id, &ended.map_or_else(|error| error.to_string(), |()| "closed by the broker".into()));
+            broker
+                .lock()
+                .disconnect(id, &ended.map_or_else(|error| error.to_string(), |()| "closed by the broker".into()));
         };
         self.0.connections.spawn_on(serve, &self.0.runtime);
     }
