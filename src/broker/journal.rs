@@ -136,12 +136,12 @@ impl Journal {
         !(self.publishing.is_empty() && self.touched.is_empty() && self.records.is_empty())
             || !(replies.is_empty() && callbacks.is_empty() && removed_streams.is_empty())
             || self.checkpoint == Checkpointing::Requested
-            || (self.settling && self.tail == Tail::Unsynced)
+            || self.settling
     }
 
     /// When the next commit is due.
     pub fn due_ms(&self) -> Option<u64> {
-        if self.needs_sync() || self.settling { Some(0) } else { self.amended_due_ms }
+        if self.needs_sync() { Some(0) } else { self.amended_due_ms }
     }
 }
 
@@ -182,11 +182,11 @@ impl State {
         let dirty = (journal.checkpoint == Checkpointing::Requested).then(|| take(&mut journal.dirty));
         let settles = take(&mut journal.settling) || (sync && journal.tail == Tail::Unsynced);
         let writes = !records.is_empty() || settles || dirty.is_some();
-        journal.tail = match (writes, sync, records.is_empty()) {
-            (false, ..) => journal.tail,
-            (true, true, _) => Tail::Synced,
-            (true, false, true) if journal.tail == Tail::Synced => Tail::Sealed,
-            (true, false, _) => Tail::Unsynced,
+        journal.tail = match (writes, sync) {
+            (false, _) => journal.tail,
+            (true, false) => Tail::Unsynced,
+            (true, true) if records.is_empty() && journal.tail != Tail::Unsynced => Tail::Sealed,
+            (true, true) => Tail::Synced,
         };
         journal.amended_due_ms = None;
         if dirty.is_some() {

@@ -32,6 +32,8 @@ mod retention;
 mod saved;
 mod schemas;
 mod settings;
+#[cfg(test)]
+mod simulation;
 mod state;
 mod stats;
 mod subscription;

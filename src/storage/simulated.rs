@@ -98,8 +98,14 @@ impl SimulatedDisk {
         after
     }
 
-    pub fn used_bytes(&self) -> usize {
-        self.current().values().map(|file| file.contents.lock().current.len()).sum()
+    /// A failure has happened or is still to come.
+    pub fn is_failing(&self) -> bool {
+        self.faults.blown.load(Ordering::Relaxed) || self.faults.fuse.load(Ordering::Relaxed) > 0
+    }
+
+    pub fn segment_bytes(&self) -> usize {
+        let segments = self.current().into_iter().filter(|(name, _)| !name.ends_with(".redb"));
+        segments.map(|(_, file)| file.contents.lock().current.len()).sum()
     }
 
     fn current(&self) -> Names {
@@ -126,8 +132,7 @@ impl Disk for SimulatedDisk {
             self.change_folder(|folder| Some(drop(folder.insert(name.into(), file))))?;
         }
         let file = self.current().remove(name).ok_or(io::ErrorKind::NotFound)?;
-        let lies = access == Access::Blocks && self.faults.ignores_syncs.load(Ordering::Relaxed);
-        Ok(Arc::new(Handle { file, lies }))
+        Ok(Arc::new(Handle { file, is_log: access == Access::Blocks }))
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
@@ -157,7 +162,7 @@ impl Disk for SimulatedDisk {
 #[derive(Debug)]
 struct Handle {
     file: Arc<SimulatedFile>,
-    lies: bool,
+    is_log: bool,
 }
 
 impl File for Handle {
@@ -192,7 +197,8 @@ impl File for Handle {
         self.file.faults.change()?;
         let mut contents = self.file.contents.lock();
         // A lying disk still keeps a segment's header, so that the log opens and the loss itself shows.
-        if !self.lies || contents.unsynced.iter().all(|(offset, _)| *offset == 0) {
+        let lies = self.is_log && self.file.faults.ignores_syncs.load(Ordering::Relaxed);
+        if !lies || contents.unsynced.iter().all(|(offset, _)| *offset == 0) {
             contents.durable = contents.current.clone();
             contents.unsynced.clear();
         }
