@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de};
 
 use super::acks::Grouping;
 use super::topics::TopicConfiguration;
@@ -34,8 +34,10 @@ pub struct ConsumerConfig {
     pub discovery_interval: Duration,
     pub subscription: String,
     /// Exclusive by default.
+    #[serde(deserialize_with = "subscription_type")]
     pub subscription_type: SubscriptionType,
     /// Where a new subscription starts.
+    #[serde(deserialize_with = "initial_position")]
     pub initial_position: InitialPosition,
     /// Shown in the topic's stats; it breaks ties among Failover consumers. Random by default.
     pub name: Option<String>,
@@ -98,7 +100,7 @@ impl Default for ConsumerConfig {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum InitialPosition {
     Latest,
     Earliest,
@@ -119,6 +121,7 @@ pub struct DeadLetter {
 impl ConsumerConfig {
     pub(super) fn checked(mut self) -> Result<Self> {
         let levels = self.topic_configurations.iter().filter_map(|topic| topic.priority_level);
+        let dead_letters = self.dead_letter.as_ref().and_then(|policy| policy.topic.as_deref()).map(TopicName::parse);
         let refusal = if self.topics.is_empty() && self.topics_pattern.is_none() {
             "a consumer needs a topic or a topics pattern"
         } else if self.subscription.trim().is_empty() {
@@ -131,14 +134,13 @@ impl ConsumerConfig {
             "a priority level must be below 2^31"
         } else if self.dead_letter.is_some() && !self.is_shared() {
             "a dead-letter topic needs a Shared or Key_Shared subscription, as only those count redeliveries"
+        } else if dead_letters.transpose()?.is_some_and(|topic| !topic.is_persistent()) {
+            "the dead-letter topic must be persistent, or it would lose what it is given"
         } else {
             for wait in [&mut self.ack_grouping_time, &mut self.ack_timeout, &mut self.nack_delay] {
                 *wait = LONGEST_WAIT.min(*wait);
             }
             self.name.get_or_insert_with(|| format!("{:06x}", fastrand::u32(..1 << 24)));
-            if let Some(topic) = self.dead_letter.as_ref().and_then(|policy| policy.topic.as_ref()) {
-                TopicName::parse(topic)?;
-            }
             return Ok(self);
         };
         Err(Error::invalid(refusal))
@@ -159,6 +161,26 @@ impl ConsumerConfig {
             Grouping::Grouped { time: self.ack_grouping_time, max_size }
         }
     }
+}
+
+fn subscription_type<'de, D: Deserializer<'de>>(input: D) -> Result<SubscriptionType, D::Error> {
+    use SubscriptionType::*;
+    one_of(input, &["Exclusive", "Shared", "Failover", "Key_Shared"], &[Exclusive, Shared, Failover, KeyShared])
+}
+
+fn initial_position<'de, D: Deserializer<'de>>(input: D) -> Result<InitialPosition, D::Error> {
+    one_of(input, &["Latest", "Earliest"], &[InitialPosition::Latest, InitialPosition::Earliest])
+}
+
+/// Reads one of `names`, in any letter case and with or without its underscore, as the value at the same index.
+fn one_of<'de, D: Deserializer<'de>, T: Copy>(
+    input: D,
+    names: &'static [&'static str],
+    values: &[T],
+) -> Result<T, D::Error> {
+    let (given, plain) = (String::deserialize(input)?, |name: &str| name.replace(['_', '-'], "").to_lowercase());
+    let index = names.iter().position(|name| plain(name) == plain(&given));
+    index.map(|index| values[index]).ok_or_else(|| de::Error::unknown_variant(&given, names))
 }
 
 fn not_below_zero<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {

@@ -42,6 +42,10 @@ pub async fn run(shared: Arc<Shared>, client: Client) {
         }
         for (id, sending) in moves {
             let moved = async { sending?.confirmed().await }.await;
+            if moved.is_err() {
+                // A producer may have been refused for good, and a new one may not be.
+                mover.producers.clear();
+            }
             shared.with_source(id.source, |source, _| match moved {
                 Ok(()) => source.ack(id, Instant::now()),
                 Err(error) => {

@@ -85,7 +85,8 @@ impl Discovery {
     ) -> Result<()> {
         let (shared, id) = (&self.shared, endpoint_id());
         let mut source = Source::new(id, topic.clone(), &shared.config, window);
-        if let Some(start) = shared.reader_start {
+        // A non-persistent topic's messages all have one id, and so no place to start from.
+        if let Some(start) = shared.reader_start.filter(|_| topic.is_persistent()) {
             let start =
                 if initial_position == InitialPosition::Earliest { Start::after(MessageId::EARLIEST) } else { start };
             (source.is_reader, source.start) = (true, Some(start).filter(|start| start.id != MessageId::LATEST));

@@ -17,7 +17,7 @@ pub struct ProducerConfig {
     /// Shown in the topic's stats.
     pub properties: BTreeMap<String, String>,
     pub schema: Option<Schema>,
-    /// Applied to entries of any size. The default is none.
+    /// Applied to every entry that is not empty. The default is none.
     pub compression: CompressionType,
     /// On by default; `None` sends each message as an entry of its own.
     pub batching: Option<Batching>,

@@ -15,6 +15,7 @@ pub struct Encoder {
     producer_id: u64,
     /// Reused, so that the name and schema version are not copied for each entry.
     metadata: MessageMetadata,
+    codec: CompressionType,
     chunking: bool,
     chunk_size: usize,
     max_entry_size: usize,
@@ -22,11 +23,11 @@ pub struct Encoder {
 
 impl Encoder {
     pub fn new(producer_id: u64, config: &ProducerConfig) -> Self {
-        let compression = (config.compression != CompressionType::None).then_some(config.compression.into());
         let producer_name = config.name.clone().unwrap_or_default();
         Self {
             producer_id,
-            metadata: MessageMetadata { producer_name, compression, ..MessageMetadata::default() },
+            metadata: MessageMetadata { producer_name, ..MessageMetadata::default() },
+            codec: config.compression,
             chunking: config.chunking,
             chunk_size: config.chunk_size.unwrap_or(usize::MAX),
             max_entry_size: DEFAULT_MAX_MESSAGE_SIZE,
@@ -89,6 +90,9 @@ impl Encoder {
         message.describe(metadata);
         metadata.sequence_id = sequence_id;
         metadata.publish_time = now_ms;
+        // The C++ and Python clients discard an empty payload that is compressed with zlib, as corrupt.
+        metadata.compression =
+            (self.codec != CompressionType::None && uncompressed_size > 0).then_some(self.codec.into());
         metadata.uncompressed_size = Some(uncompressed_size as u32);
         (metadata.num_messages_in_batch, metadata.highest_sequence_id) = (None, None);
         (metadata.uuid, metadata.chunk_id) = (None, None);

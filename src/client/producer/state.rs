@@ -98,6 +98,9 @@ impl State {
 
     /// Sends the batches that are due, fails the sends that are overdue, and returns when to do so again.
     pub fn tick(&mut self, now: Now) -> Option<Instant> {
+        if self.ended.is_some() {
+            return None;
+        }
         self.partitions.iter_mut().for_each(|partition| partition.tick(now, &mut self.settled));
         self.alarm = Alarm(self.partitions.iter().filter_map(Partition::deadline).min());
         self.alarm.0
