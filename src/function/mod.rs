@@ -4,6 +4,7 @@ mod config;
 mod graph;
 mod inputs;
 mod name;
+mod pulsar;
 mod rules;
 mod status;
 

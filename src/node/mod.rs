@@ -25,6 +25,7 @@ pub use folder::{Address, DataFolder, FolderLock, Owner, read_token};
 use crate::broker::Broker;
 use crate::control::changes::Manager;
 use crate::control::{Control, ReadOnly};
+use crate::worker::Worker;
 
 pub struct Node {
     pub folder: DataFolder,
@@ -34,6 +35,7 @@ pub struct Node {
     pub admin_token: String,
     pub plugins: plugins::Plugins,
     pub broker: Broker,
+    pub worker: Worker,
     changes: Arc<Manager>,
     pub monitor: cluster::Monitor,
     stopping: CancellationToken,
@@ -61,6 +63,7 @@ impl Node {
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+        self.worker.shutdown().await;
         // A failure is logged when it happens, and `Broker::stopped` gives it to whoever asks.
         _ = self.broker.stop().await;
         self.plugins.stop().await;

@@ -6,12 +6,22 @@ use tokio::net::TcpListener;
 
 use super::conf::Conf;
 use super::listeners::Listener;
-use super::{Address, DataFolder, Node, Options, StartError, changes, cluster, plugins};
+use super::{Address, DataFolder, Node, Options, StartError, changes, cluster, functions, plugins};
 use crate::broker::{self, Broker};
+use crate::worker::Builtins;
 
 impl Node {
     /// Starts a node on `folder`. The caller serves HTTP on the listener that comes with it.
     pub async fn start(folder: DataFolder, options: &Options) -> Result<(Arc<Self>, TcpListener), StartError> {
+        Self::start_with(folder, options, Builtins::standard()).await
+    }
+
+    /// As [`Self::start`], for a program that has Rust functions of its own.
+    pub async fn start_with(
+        folder: DataFolder,
+        options: &Options,
+        builtins: Builtins,
+    ) -> Result<(Arc<Self>, TcpListener), StartError> {
         let lock = folder.lock().await?;
         let conf = Conf::load(&folder, options)?;
         let service = Listener::bind(conf.service, "--port", options.any_port_if_busy).await?;
@@ -30,6 +40,7 @@ impl Node {
             chain: plugins.processors.clone(),
         })
         .map_err(StartError::part("the broker"))?;
+        let worker = functions::start(&folder, &conf.worker, &broker, &plugins, builtins).await?;
         let changes = changes::start(&folder, &conf.worker, changes::LocalFleet {}).await?;
 
         let node = Arc::new(Self {
@@ -40,6 +51,7 @@ impl Node {
             admin_token,
             plugins,
             broker,
+            worker,
             changes,
             monitor: cluster::Monitor::default(),
             stopping: Default::default(),

@@ -30,3 +30,9 @@ area! {
         write fn put_function_state(name: FunctionName, entry: StateEntry) -> ();
     }
 }
+
+impl From<Invalid> for super::Error {
+    fn from(invalid: Invalid) -> Self {
+        Self::invalid(invalid)
+    }
+}

@@ -1,67 +1,116 @@
-//! Serves [`Functions`] from this node.
+//! Starts this node's worker, and serves [`Functions`] from it.
 
 use async_trait::async_trait;
 
-use super::Node;
-use crate::control::functions::*;
-use crate::control::{Error, Result};
+use super::plugins::Plugins;
+use super::{DataFolder, Node, StartError};
+use crate::broker::Broker;
+use crate::client::Client;
+use crate::config::WorkerConf;
+use crate::control::functions::{
+    Blob, FunctionConfig, FunctionName, FunctionView, Graph, Operation, Package, Registered, StateEntry, Trigger,
+};
+use crate::control::{Error, ErrorKind, Functions, Result};
 use crate::defaults::Precedence;
+use crate::worker::{self, Builtins, Worker, WorkerOptions};
 
-fn no_worker<T>() -> Result<T> {
-    Err(Error::unsupported("this Parkes has no function worker"))
+pub(super) async fn start(
+    folder: &DataFolder,
+    conf: &WorkerConf,
+    broker: &Broker,
+    plugins: &Plugins,
+    builtins: Builtins,
+) -> Result<Worker, StartError> {
+    const PART: &str = "the function worker";
+    let local = broker.clone();
+    // The connector ignores the address.
+    let client =
+        Client::builder("pulsar://in-memory").connector(move |_| std::future::ready(Ok(local.connect_in_memory())));
+    let options = WorkerOptions {
+        processors: plugins.processors.clone(),
+        recorder: plugins.recorder.clone(),
+        builtins,
+        install_dependencies: conf.other("installUserCodeDependencies")?.unwrap_or(false),
+        max_message_bytes: broker.settings().max_message_size as usize,
+        ..WorkerOptions::new(folder.functions_dir(), client.build().map_err(StartError::part(PART))?)
+    };
+    Worker::open(options).await.map_err(StartError::part(PART))
+}
+
+impl From<worker::Error> for Error {
+    fn from(error: worker::Error) -> Self {
+        let kind = match error {
+            worker::Error::Invalid(_) => ErrorKind::Invalid,
+            worker::Error::NoFunction(_) | worker::Error::NotFound(_) => ErrorKind::NotFound,
+            worker::Error::Timeout(_) => ErrorKind::Timeout,
+            worker::Error::Failed(_) => ErrorKind::Failed,
+        };
+        Self::new(kind, error)
+    }
 }
 
 #[async_trait]
 impl Functions for Node {
     async fn functions(&self) -> Result<Vec<FunctionView>> {
-        no_worker()
+        Ok(self.worker.views())
     }
 
-    async fn function(&self, _: FunctionName) -> Result<FunctionView> {
-        no_worker()
+    async fn function(&self, name: FunctionName) -> Result<FunctionView> {
+        Ok(self.worker.view(&name)?)
     }
 
     async fn function_graph(&self) -> Result<Graph> {
-        no_worker()
+        Ok(self.worker.graph())
     }
 
-    async fn function_state(&self, _: FunctionName, _: String) -> Result<StateEntry> {
-        no_worker()
+    async fn function_state(&self, name: FunctionName, key: String) -> Result<StateEntry> {
+        Ok(self.worker.state(&name, &key).await?)
     }
 
-    async fn function_states(&self, _: FunctionName, _: String, _: usize) -> Result<Vec<StateEntry>> {
-        no_worker()
+    async fn function_states(&self, name: FunctionName, prefix: String, limit: usize) -> Result<Vec<StateEntry>> {
+        Ok(self.worker.states(&name, &prefix, limit).await?)
     }
 
-    async fn function_log(&self, _: FunctionName) -> Result<Vec<String>> {
-        no_worker()
+    async fn function_log(&self, name: FunctionName) -> Result<Vec<String>> {
+        Ok(self.worker.log(&name)?)
     }
 
-    async fn function_package(&self, _: FunctionName) -> Result<Package> {
-        no_worker()
+    async fn function_package(&self, name: FunctionName) -> Result<Package> {
+        Ok(self.worker.package(&name).await?)
     }
 
-    async fn create_function(&self, _: FunctionConfig, _: Option<Package>) -> Result<Registered> {
-        no_worker()
+    async fn create_function(&self, config: FunctionConfig, package: Option<Package>) -> Result<Registered> {
+        let name = config.full_name()?;
+        // Outside the lock on changes, so that a first download cannot hold up a rollback.
+        self.worker.prepare(&config, package.as_ref()).await?;
+        self.change_function(&name, |cluster| async move { Ok(self.worker.create(config, package, &cluster).await?) })
+            .await
     }
 
-    async fn update_function(&self, _: FunctionConfig, _: Option<Package>, _: Precedence) -> Result<Registered> {
-        no_worker()
+    async fn update_function(
+        &self,
+        patch: FunctionConfig,
+        package: Option<Package>,
+        precedence: Precedence,
+    ) -> Result<Registered> {
+        let name = patch.full_name()?;
+        let update = |cluster| async move { Ok(self.worker.update(patch, package, &cluster, precedence).await?) };
+        self.change_function(&name, update).await
     }
 
-    async fn delete_function(&self, _: FunctionName) -> Result<()> {
-        no_worker()
+    async fn delete_function(&self, name: FunctionName) -> Result<()> {
+        self.change_function(&name, |_| async { Ok(self.worker.delete(&name).await?) }).await
     }
 
-    async fn operate_function(&self, _: FunctionName, _: Operation, _: Option<u32>) -> Result<()> {
-        no_worker()
+    async fn operate_function(&self, name: FunctionName, operation: Operation, instance: Option<u32>) -> Result<()> {
+        Ok(self.worker.operate(&name, operation, instance).await?)
     }
 
-    async fn trigger_function(&self, _: FunctionName, _: Trigger) -> Result<Option<Blob>> {
-        no_worker()
+    async fn trigger_function(&self, name: FunctionName, trigger: Trigger) -> Result<Option<Blob>> {
+        Ok(self.worker.trigger(&name, trigger).await?)
     }
 
-    async fn put_function_state(&self, _: FunctionName, _: StateEntry) -> Result<()> {
-        no_worker()
+    async fn put_function_state(&self, name: FunctionName, entry: StateEntry) -> Result<()> {
+        Ok(self.worker.put_state(&name, entry).await?)
     }
 }

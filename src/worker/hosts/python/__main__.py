@@ -1,0 +1,3 @@
+from parkes_host.host import main
+
+main()

@@ -1,0 +1,1 @@
+"""Runs one instance of a Python function for the Parkes worker."""

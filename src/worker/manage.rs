@@ -1,0 +1,308 @@
+//! Creating, changing and deleting functions.
+//!
+//! A change is checked, then stored, then put into effect. It runs as a task of its own, so that a caller who gives up
+//! cannot leave it half done.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use itertools::Itertools;
+use tokio::sync::OwnedMutexGuard;
+use tokio::time::timeout;
+
+use super::deployment::{Control, Definition, Deployment};
+use super::error::blocking;
+use super::run::{self, DRAIN_PATIENCE};
+use super::runtime::{self, Launch, Runtime};
+use super::store::StoredPackage;
+use super::{Error, Result, Worker};
+use crate::defaults::{FunctionProducer, Precedence, Resolved, Settings};
+use crate::function::{self, FunctionConfig, FunctionName, Guarantee, Operation, Package, Registered};
+use crate::wire::now_us;
+
+/// Enough for a drain to time out, and for the old producers to close and the new ones to open.
+const SWAP_PATIENCE: Duration = DRAIN_PATIENCE.saturating_add(Duration::from_secs(3));
+const SUBSCRIPTION_PATIENCE: Duration = Duration::from_secs(10);
+
+/// How a change of producer settings went. They are stored in any case.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Swap {
+    /// False if the new producers have not opened yet. The worker keeps trying.
+    pub applied: bool,
+    /// False if the old producers were stuck, and handed their sends to the new ones.
+    pub drained: bool,
+    /// How long nothing new was sent.
+    pub pause: Duration,
+}
+
+impl Worker {
+    /// Builds the host that `config` needs, which `create` would otherwise do. The first time, that takes a while.
+    pub async fn prepare(&self, config: &FunctionConfig, package: Option<&Package>) -> Result<()> {
+        let registered = config.clone().register(package.map(|it| it.file_name.as_str()), &Settings::default());
+        let (environment, runtime) = (self.environment.clone(), registered.ok().and_then(|(config, _)| config.runtime));
+        blocking(move || runtime::check_tools(&environment, runtime)).await
+    }
+
+    /// Its subscription exists when this returns, so it gets whatever is published afterwards.
+    pub async fn create(
+        &self,
+        config: FunctionConfig,
+        package: Option<Package>,
+        cluster: &Settings,
+    ) -> Result<Registered> {
+        let resolved = config.register(package.as_ref().map(|package| package.file_name.as_str()), cluster)?;
+        let worker = self.clone();
+        tokio::spawn(async move {
+            let _creating = worker.creating.lock().await;
+            let (name, runtime) = (resolved.0.full_name()?, resolved.0.runtime);
+            if worker.find(&name).is_ok() {
+                return Err(Error::invalid(format!("function {name} already exists")));
+            }
+            if package.is_none() && runtime != Some(function::Runtime::Rust) {
+                return Err(Error::invalid("the function needs a package: the file with its code"));
+            }
+            worker.check_broker(&resolved.0).await?;
+            let package = worker.store_package(runtime, package).await?;
+            let id = worker.new_id()?;
+            let deployment =
+                Deployment::new(&worker.environment, Definition::new(id, resolved, Vec::new(), package.clone())?);
+            let accepted = async {
+                let definition = deployment.definition();
+                let schemas = worker.try_loading(&deployment, &definition).await?;
+                let consumers =
+                    run::subscribe(&worker.environment, &definition, 0, &schemas).await.map_err(Error::invalid)?;
+                for consumer in consumers.iter() {
+                    consumer.close().await?;
+                }
+                worker.store(&definition).await
+            };
+            if let Err(error) = accepted.await {
+                worker.remove_package(package).await;
+                return Err(error);
+            }
+            worker.deploy(deployment).await;
+            worker.registered(&name)
+        })
+        .await?
+    }
+
+    /// Changes what `patch` names. If that is only the producer's settings, the user's code keeps running.
+    pub async fn update(
+        &self,
+        patch: FunctionConfig,
+        package: Option<Package>,
+        cluster: &Settings,
+        precedence: Precedence,
+    ) -> Result<Registered> {
+        let (name, cluster) = (patch.full_name()?, *cluster);
+        let (worker, deployment, mut control) = self.take_control(&name).await?;
+        tokio::spawn(async move {
+            let old = deployment.definition();
+            let file_name = package.as_ref().map(|package| package.file_name.as_str());
+            let resolved = old.config.update(&old.function.producer, patch, file_name, &cluster, precedence)?;
+            let uploaded = worker.store_package(resolved.0.runtime, package).await?;
+            let stopped = if old.function.stopped {
+                (0..resolved.0.parallelism()).collect()
+            } else {
+                old.stopped_instances.clone()
+            };
+            let new = Definition::new(old.function.id, resolved, stopped, uploaded.clone().or(old.package.clone()))?;
+            if new == *old {
+                // Spring for Apache Pulsar looks for these very words.
+                return Err(Error::invalid("Update contains no change"));
+            }
+            if old.differs_only_in_producer(&new) {
+                worker.swap(&deployment, new).await?;
+                return worker.registered(&name);
+            }
+            let accepted = async {
+                worker.try_loading(&deployment, &Arc::new(new.clone())).await?;
+                worker.store(&new).await
+            };
+            if let Err(error) = accepted.await {
+                worker.remove_package(uploaded).await;
+                return Err(error);
+            }
+            control.stop().await;
+            deployment.define(new);
+            control.restart(&worker.environment, &deployment).await;
+            worker.remove_package(uploaded.and(old.package.clone())).await;
+            worker.registered(&name)
+        })
+        .await?
+    }
+
+    /// Stores the settings, then drains each producer and replaces it. Nothing is lost, doubled or reordered, and the
+    /// user's code keeps running. A producer that is stuck hands its sends over, and this returns within seconds.
+    pub async fn set_producer_settings(&self, name: &FunctionName, settings: Resolved) -> Result<Swap> {
+        let (worker, deployment, control) = self.take_control(name).await?;
+        tokio::spawn(async move {
+            let _control = control;
+            let old = deployment.definition();
+            let resolved = old.config.clone().with_producer(FunctionProducer { settings, ..old.function.producer })?;
+            let new = Definition::new(old.function.id, resolved, old.stopped_instances.clone(), old.package.clone())?;
+            worker.swap(&deployment, new).await
+        })
+        .await?
+    }
+
+    /// On one instance or on all. The others pause for as long as their runtimes take to start again.
+    pub async fn operate(&self, name: &FunctionName, operation: Operation, instance: Option<u32>) -> Result<()> {
+        let (worker, deployment, mut control) = self.take_control(name).await?;
+        let old = deployment.definition();
+        let all = 0..old.config.parallelism();
+        if let Some(instance) = instance.filter(|instance| !all.contains(instance)) {
+            return Err(Error::invalid(format!("{name} has no instance {instance}")));
+        }
+        let is_chosen = |id: &u32| instance.is_none_or(|chosen| chosen == *id);
+        let is_stopped = |id: &u32| match operation {
+            Operation::Start | Operation::Stop if is_chosen(id) => operation == Operation::Stop,
+            _ => old.stopped_instances.contains(id),
+        };
+        let stopped: Vec<u32> = all.clone().filter(is_stopped).collect();
+        let is_idle = match operation {
+            Operation::Restart => all.filter(is_chosen).all(|id| stopped.contains(&id)),
+            _ => stopped == old.stopped_instances,
+        };
+        if is_idle {
+            let state = if operation == Operation::Start { "running" } else { "stopped" };
+            return Err(Error::invalid(format!("Operation not permitted: {name} is already {state}")));
+        }
+        let new = Definition::new(
+            old.function.id,
+            (old.config.clone(), old.function.producer.clone()),
+            stopped,
+            old.package.clone(),
+        )?;
+        tokio::spawn(async move {
+            worker.store(&new).await?;
+            control.stop().await;
+            deployment.define(new);
+            control.restart(&worker.environment, &deployment).await;
+            Ok(())
+        })
+        .await?
+    }
+
+    /// Erases the function with its state and package, and its subscription unless `cleanupSubscription` is false.
+    pub async fn delete(&self, name: &FunctionName) -> Result<()> {
+        let (worker, deployment, mut control) = self.take_control(name).await?;
+        tokio::spawn(async move {
+            let definition = deployment.definition();
+            control.stop().await;
+            if let Err(error) = deployment.state.erase().await {
+                control.restart(&worker.environment, &deployment).await;
+                return Err(error);
+            }
+            control.is_retired = true;
+            if definition.config.cleanup_subscription != Some(false)
+                && let Ok(Err(error)) =
+                    timeout(SUBSCRIPTION_PATIENCE, run::unsubscribe(&worker.environment, &definition)).await
+            {
+                tracing::warn!(function = %definition.function.name, %error, "cannot delete a function's subscription");
+            }
+            worker.deployments.write().remove(&definition.function.name);
+            deployment.log.remove();
+            worker.remove_package(definition.package.clone()).await;
+            Ok(())
+        })
+        .await?
+    }
+
+    async fn take_control(&self, name: &FunctionName) -> Result<(Self, Arc<Deployment>, OwnedMutexGuard<Control>)> {
+        let deployment = self.find(name)?;
+        let control = deployment.control.clone().lock_owned().await;
+        if control.is_retired {
+            return Err(self.find(name).err().unwrap_or_else(|| Error::failed("the worker is shutting down")));
+        }
+        Ok((self.clone(), deployment, control))
+    }
+
+    async fn swap(&self, deployment: &Deployment, new: Definition) -> Result<Swap> {
+        let (old, is_stopped) = (deployment.definition(), new.function.stopped);
+        let is_same = (old.function.producer.settings.values, old.function.producer.tuning)
+            == (new.function.producer.settings.values, new.function.producer.tuning);
+        if new != *old {
+            self.store(&new).await?;
+        }
+        let mut changes = deployment.applied.subscribe();
+        deployment.define(new);
+        // Without producers there is nothing to wait for: the next ones are built from what is stored.
+        let settled = async {
+            while deployment.in_effect().is_none() && changes.borrow_and_update().is_some() && !is_stopped {
+                let _ = changes.changed().await;
+            }
+        };
+        let applied = timeout(SWAP_PATIENCE, settled).await.is_ok();
+        let swapped = deployment.in_effect().filter(|_| !is_same);
+        let (drained, pause) = swapped.map_or((applied, Duration::ZERO), |swapped| (swapped.drained, swapped.pause));
+        Ok(Swap { applied, drained, pause })
+    }
+
+    fn new_id(&self) -> Result<u64> {
+        if self.environment.is_local_run
+            && let Some(last_run) = self.environment.store.functions()?.first()
+        {
+            return Ok(last_run.id);
+        }
+        // Ids name producers, whose deduplication marks outlive a deleted function.
+        Ok(self.functions().iter().map(|function| function.id + 1).fold(now_us(), u64::max))
+    }
+
+    async fn check_broker(&self, config: &FunctionConfig) -> Result<()> {
+        if config.guarantee() != Guarantee::EffectivelyOnce {
+            return Ok(());
+        }
+        let version = self.environment.client.server_version().await?;
+        if !version.starts_with("Parkes") {
+            return Err(Error::invalid(format!(
+                "EFFECTIVELY_ONCE needs deduplication that is always on and never expires, which this broker ({version}) \
+                 cannot promise; use a Parkes broker, or ATLEAST_ONCE"
+            )));
+        }
+        self.environment.state_refusal.as_ref().map_or(Ok(()), |refusal| Err(Error::invalid(refusal)))
+    }
+
+    /// Loads the code once, so that what can never run is refused now and with its stack trace.
+    async fn try_loading(&self, deployment: &Deployment, definition: &Arc<Definition>) -> Result<runtime::Schemas> {
+        let launch = Launch {
+            environment: self.environment.clone(),
+            definition: definition.clone(),
+            instance: 0,
+            log: Arc::new(super::log::Log::in_memory(definition.config.secrets.as_ref())),
+            meter: deployment.monitor.meter(0),
+        };
+        let refusal = |error| Error::invalid(format!("the function cannot start: {error}"));
+        Ok(Runtime::start(&launch, true).await.map_err(refusal)?.1)
+    }
+
+    fn registered(&self, name: &FunctionName) -> Result<Registered> {
+        let cycle = self.graph().cycle_through(name).map(|cycle| {
+            let path = cycle.iter().chain([name]).map(FunctionName::short).join(" -> ");
+            format!("these functions form a cycle, so a message may go round for ever: {path}")
+        });
+        Ok(Registered { function: (*self.function(name)?).clone(), warnings: cycle.into_iter().collect() })
+    }
+
+    async fn store(&self, definition: &Definition) -> Result<()> {
+        let (store, stored) = (self.environment.store.clone(), definition.stored()?);
+        blocking(move || store.put_function(&stored)).await
+    }
+
+    async fn store_package(
+        &self,
+        language: Option<function::Runtime>,
+        package: Option<Package>,
+    ) -> Result<Option<StoredPackage>> {
+        let environment = self.environment.clone();
+        blocking(move || package.map(|package| runtime::store_package(&environment, language, &package)).transpose())
+            .await
+    }
+
+    async fn remove_package(&self, package: Option<StoredPackage>) {
+        if let Some(package) = package {
+            // The next start removes what is left.
+            let _ = tokio::fs::remove_dir_all(self.environment.package_folder(&package)).await;
+        }
+    }
+}
