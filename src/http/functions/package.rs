@@ -1,0 +1,48 @@
+//! Reads a function's package from where a path or a URL says it is.
+
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use url::Url;
+
+use crate::control::functions::{Blob, MAX_PACKAGE_BYTES, Package};
+use crate::control::{Error, Result};
+
+const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(300);
+
+/// Takes a path, or a `file:` or `http:` URL.
+pub async fn fetch_package(place: &str) -> Result<Package> {
+    let unreadable = |why: String| Error::invalid(format!("cannot read the package {place}: {why}"));
+    let (name, content) = match Url::parse(place).ok().filter(|_| place.contains("://") || place.starts_with("file:")) {
+        None => (place.to_owned(), read(place.as_ref()).await),
+        Some(url) if url.scheme() == "http" => {
+            (url.path().to_owned(), download(url).await.map_err(|error| error.to_string()))
+        }
+        Some(url) => match url.to_file_path() {
+            Ok(path) if url.scheme() == "file" => (path.to_string_lossy().into_owned(), read(&path).await),
+            _ => return Err(unreadable("only paths, and file: and http: URLs, are supported".into())),
+        },
+    };
+    let content = content.map_err(unreadable)?;
+    if content.len() > MAX_PACKAGE_BYTES {
+        return Err(unreadable("it is over the limit of 256 MiB".into()));
+    }
+    Ok(Package { file_name: name.rsplit('/').next().unwrap_or_default().into(), content: Blob(content) })
+}
+
+async fn read(path: &Path) -> Result<Vec<u8>, String> {
+    let mut content = Vec::new();
+    let reading =
+        async { tokio::fs::File::open(path).await?.take(MAX_PACKAGE_BYTES as u64 + 1).read_to_end(&mut content).await };
+    reading.await.map(|_| content).map_err(|error| error.to_string())
+}
+
+async fn download(url: Url) -> reqwest::Result<Vec<u8>> {
+    let mut response = reqwest::Client::new().get(url).timeout(DOWNLOAD_PATIENCE).send().await?.error_for_status()?;
+    let mut content = Vec::new();
+    while let Some(chunk) = response.chunk().await?.filter(|_| content.len() <= MAX_PACKAGE_BYTES) {
+        content.extend_from_slice(&chunk);
+    }
+    Ok(content)
+}
