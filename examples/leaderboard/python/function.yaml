@@ -1,0 +1,6 @@
+name: leaderboard
+py: leaderboard.py
+className: leaderboard.Leaderboard
+inputs: [scores]
+output: standings
+processingGuarantees: EFFECTIVELY_ONCE
