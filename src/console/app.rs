@@ -221,7 +221,8 @@ impl App {
 
     pub(super) fn go(&mut self, tab: Command, filter: Option<&str>) {
         let Some(fresh) = screens::main_screen(tab) else { return };
-        self.parked.extend(self.pages.drain(..).next().map(|page| (self.tab, page)));
+        self.parked
+            .extend(self.pages.drain(..).next().filter(|page| page.screen.is_kept()).map(|page| (self.tab, page)));
         (self.tab, self.overlay) = (tab, None);
         match self.parked.remove(&tab) {
             Some(page) => self.pages.push(page),

@@ -97,7 +97,7 @@ pub async fn run(control: Arc<dyn Control>, options: Options) -> io::Result<()> 
             }
         }
         if session.needs_drawing() {
-            screen.0.draw(|frame| session.draw(frame))?;
+            screen.draw(|frame| session.draw(frame))?;
         }
         tokio::select! {
             biased;

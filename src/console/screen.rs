@@ -30,6 +30,11 @@ pub trait Screen: Any + Send {
         Duration::from_secs(1)
     }
 
+    /// Whether a main screen is left as it is while another is open. Otherwise it opens afresh.
+    fn is_kept(&self) -> bool {
+        true
+    }
+
     fn update(&mut self, command: Command, cx: &mut Context);
 
     fn click(&mut self, _click: Click, _cx: &mut Context) {}

@@ -5,8 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossterm::cursor::Show;
 use crossterm::event::{DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture};
-use crossterm::execute;
-use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
+use crossterm::terminal::{
+    BeginSynchronizedUpdate, EndSynchronizedUpdate, EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode,
+    enable_raw_mode,
+};
+use crossterm::{execute, queue};
+use ratatui::Frame;
 use ratatui::backend::CrosstermBackend;
 use rustix::process::{Signal, getpid, kill_process};
 
@@ -18,7 +22,7 @@ const FRAME_BYTES: usize = 256 * 1024;
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
 /// The terminal in full-screen mode, until this is dropped.
-pub struct FullScreen(pub Terminal);
+pub struct FullScreen(Terminal);
 
 impl FullScreen {
     pub fn enter() -> io::Result<Self> {
@@ -33,6 +37,13 @@ impl FullScreen {
         let screen = Self(blank()?);
         take()?;
         Ok(screen)
+    }
+
+    /// Draws a frame, which terminals that can do so show all at once.
+    pub fn draw(&mut self, view: impl FnOnce(&mut Frame)) -> io::Result<()> {
+        queue!(self.0.backend_mut(), BeginSynchronizedUpdate)?;
+        self.0.draw(view)?;
+        execute!(self.0.backend_mut(), EndSynchronizedUpdate)
     }
 
     /// Stops the process as Ctrl-Z does, and takes the terminal again when the shell resumes it.

@@ -6,9 +6,9 @@ use std::path::Path;
 use color_eyre::eyre::bail;
 use serde_json::json;
 
-use super::{ConsoleArgs, workload};
+use super::{ConsoleArgs, show, workload};
 use crate::cli::{Context, Exit, Result, Service, logging, usage};
-use crate::console::{self, Options};
+use crate::console::Options;
 use crate::control::functions::FunctionConfig;
 use crate::control::{self, Functions};
 use crate::node::{self, DataFolder};
@@ -28,7 +28,7 @@ pub(super) async fn run(arguments: ConsoleArgs, context: &Context) -> Result<Exi
     let place = format!("demo in {}", folder.path().display());
     let service =
         Service::start(folder, &node::Options { any_port_if_busy: true, ..arguments.serve.options(context) }).await?;
-    let shown = show(&service, Options { place, greeting: Some(GREETING.into()), ..options }).await;
+    let shown = play(&service, Options { place, greeting: Some(GREETING.into()), ..options }).await;
     service.stop().await?;
     shown.map(|()| Exit::Done)
 }
@@ -43,13 +43,13 @@ fn chosen_folder(context: &Context) -> Result<Option<&Path>> {
     Ok(chosen)
 }
 
-async fn show(service: &Service, options: Options) -> Result<()> {
+async fn play(service: &Service, options: Options) -> Result<()> {
     for function in functions() {
         let config = FunctionConfig::from_value(function)?;
         control::acting_as("demo", "admin", service.node.create_function(config, None)).await?;
     }
     let _workload = workload::start(&service.node.address.service_url).await?;
-    Ok(console::run(service.node.control(), options).await?)
+    show(service, options).await
 }
 
 fn functions() -> [serde_json::Value; 4] {

@@ -72,9 +72,9 @@ pub(super) async fn open(arguments: ConsoleArgs, context: &Context) -> Result<Ex
     match Service::start(folder, &arguments.serve.options(context)).await {
         Ok(service) => {
             let place = format!("embedded {}", service.node.address.service_url);
-            let shown = console::run(service.node.control(), Options { place, embeds_broker: true, ..options }).await;
+            let shown = show(&service, Options { place, embeds_broker: true, ..options }).await;
             service.stop().await?;
-            Ok(shown.map(|()| Exit::Done)?)
+            shown.map(|()| Exit::Done)
         }
         Err(error @ StartError::PortInUse { address, .. }) => {
             let host = if address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { address.ip() };
@@ -95,6 +95,14 @@ pub(super) async fn open(arguments: ConsoleArgs, context: &Context) -> Result<Ex
             }
         }
         Err(error) => Err(error.into()),
+    }
+}
+
+/// Runs the console on a service of its own. If the broker fails, the console closes and stopping the service says why.
+async fn show(service: &Service, options: Options) -> Result<()> {
+    tokio::select! {
+        shown = console::run(service.node.control(), options) => Ok(shown?),
+        _ = service.node.broker.stopped() => Ok(()),
     }
 }
 

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
-use super::{Consumer, ConsumerState, Flow, Sample, Snapshot, Subscription, SubscriptionType};
+use super::{Consumer, ConsumerState, Disk, Flow, Sample, Snapshot, Subscription, SubscriptionType};
 
 const HISTORY: SignedDuration = SignedDuration::from_mins(15);
 /// The disk's trend is taken over this long, and not reported before a third of it has passed.
@@ -30,11 +30,20 @@ impl Tracker {
         &self.samples
     }
 
+    /// Whether a snapshot taken at `time` will make a sample, and new rates.
+    pub fn is_due(&self, time: Timestamp) -> bool {
+        self.seconds_since_sample(time).is_none_or(|seconds| seconds >= 0.9)
+    }
+
+    fn seconds_since_sample(&self, time: Timestamp) -> Option<f64> {
+        self.samples.back().map(|last| time.duration_since(last.time).as_secs_f64().abs())
+    }
+
     /// Takes in a snapshot that has totals, and fills in the rest.
-    pub fn observe(&mut self, mut now: Snapshot) {
+    pub fn observe(&mut self, mut now: Snapshot) -> &mut Snapshot {
         // The first snapshot is its own past, so its rates are zero.
         let before = self.latest.take().unwrap_or_else(|| now.clone());
-        let pace = Pace { seconds: now.time.duration_since(before.time).as_secs_f64() };
+        let pace = Pace(self.is_due(now.time).then(|| self.seconds_since_sample(now.time).unwrap_or(1.0)));
 
         let topics = index(&before.topics, |it| &it.name);
         for topic in &mut now.topics {
@@ -49,17 +58,22 @@ impl Tracker {
             pace.follow(&mut producer.messages, old.map(|it| it.messages));
             pace.follow(&mut producer.entries, old.map(|it| it.entries));
             pace.follow(&mut producer.bytes, old.map(|it| it.bytes));
+            producer.batching = producer.batching.or(old.and_then(|it| it.batching));
         }
         let subscriptions = index(&before.subscriptions, |it| (it.topic.as_str(), it.name.as_str()));
         for subscription in &mut now.subscriptions {
             let old = subscriptions.get(&(subscription.topic.as_str(), subscription.name.as_str())).copied();
             follow_subscription(subscription, old, pace, now.time);
         }
-        self.record(&mut now);
-        self.latest = Some(now);
+        if pace.0.is_some() {
+            self.record(&now);
+        }
+        let seconds_to_full = now.disk.and_then(|disk| Some(disk.free as f64 / self.backlog_growth()?));
+        now.disk = now.disk.map(|disk| Disk { seconds_to_full, ..disk });
+        self.latest.insert(now)
     }
 
-    fn record(&mut self, now: &mut Snapshot) {
+    fn record(&mut self, now: &Snapshot) {
         let sample = Sample {
             time: now.time,
             messages_in: now.topics.iter().fold(0.0, |sum, it| sum + it.messages_in.rate),
@@ -70,15 +84,17 @@ impl Tracker {
             sync_seconds: now.sync_seconds,
             receipt_seconds: now.receipt_seconds,
         };
-        self.samples.retain(|it| it.time.as_second() < now.time.as_second() && it.time > now.time - HISTORY);
-        // Acked messages are kept only up to a limit, so it is the backlog that can fill a disk.
-        let earlier = self.samples.iter().find(|it| it.time > now.time - TREND);
-        if let Some((disk, earlier)) = now.disk.as_mut().zip(earlier) {
-            let elapsed = now.time.duration_since(earlier.time);
-            let growth = sample.backlog_bytes.saturating_sub(earlier.backlog_bytes) as f64 / elapsed.as_secs_f64();
-            disk.seconds_to_full = (elapsed >= TREND / 3 && growth > 0.0).then(|| disk.free as f64 / growth);
-        }
+        self.samples.retain(|it| it.time < now.time && it.time > now.time - HISTORY);
         self.samples.push_back(sample);
+    }
+
+    /// In bytes a second. Acked messages are kept only up to a limit, so it is the backlog that can fill a disk.
+    fn backlog_growth(&self) -> Option<f64> {
+        let last = self.samples.back()?;
+        let first = self.samples.iter().find(|sample| sample.time > last.time - TREND)?;
+        let (elapsed, growth) =
+            (last.time.duration_since(first.time), last.backlog_bytes.checked_sub(first.backlog_bytes)?);
+        (elapsed >= TREND / 3 && growth > 0).then(|| growth as f64 / elapsed.as_secs_f64())
     }
 }
 
@@ -92,19 +108,20 @@ fn index<'a, T, K: Hash + Eq>(items: &'a [T], key: impl Fn(&'a T) -> K) -> FxHas
     items.iter().map(|item| (key(item), item)).collect()
 }
 
+/// The seconds that new rates are taken over, or `None` if it is too soon and the old ones stand.
 #[derive(Clone, Copy)]
-struct Pace {
-    seconds: f64,
-}
+struct Pace(Option<f64>);
 
 impl Pace {
     fn follow(self, flow: &mut Flow, before: Option<Flow>) {
         // What is new, or has started again, counted from zero.
         let before = before.filter(|before| before.total <= flow.total).unwrap_or_default();
-        let grown = (flow.total - before.total) as f64;
-        // A snapshot soon after the last says little, so it replaces only that share of a second.
-        let rate = if self.seconds >= 0.9 { grown / self.seconds } else { grown + before.rate * (1.0 - self.seconds) };
-        flow.rate = if rate < 0.05 { 0.0 } else { rate };
+        *flow = match self.0 {
+            Some(seconds) => {
+                Flow { rate: (flow.total - before.rated_total) as f64 / seconds, ..Flow::from(flow.total) }
+            }
+            None => Flow { total: flow.total, ..before },
+        };
     }
 }
 
@@ -116,8 +133,11 @@ fn follow_subscription(subscription: &mut Subscription, old: Option<&Subscriptio
 
     let oldest = |subscription: &Subscription| subscription.oldest.as_ref().map(|it| it.id);
     let is_due = subscription.backlog_entries > subscription.delayed;
-    let carried = old.filter(|old| oldest(old) == oldest(subscription)).and_then(|old| old.stalled_since);
-    subscription.stalled_since = is_due.then(|| carried.unwrap_or(now));
+    let unmoved = old.filter(|old| oldest(old) == oldest(subscription));
+    subscription.stalled_since = is_due.then(|| unmoved.and_then(|old| old.stalled_since).unwrap_or(now));
+    if let Some(unmoved) = unmoved {
+        subscription.oldest.clone_from(&unmoved.oldest);
+    }
 
     let consumers = index(old.map_or(&[][..], |it| &it.consumers), |it| (it.client.connection, it.id));
     for consumer in &mut subscription.consumers {

@@ -13,11 +13,14 @@ use crate::wire::{MessageId, TopicName};
 pub struct Flow {
     pub total: u64,
     pub rate: f64,
+    /// The total when the rate was worked out.
+    #[serde(skip)]
+    pub(super) rated_total: u64,
 }
 
 impl From<u64> for Flow {
     fn from(total: u64) -> Self {
-        Self { total, rate: 0.0 }
+        Self { total, rate: 0.0, rated_total: total }
     }
 }
 
@@ -212,11 +215,12 @@ pub struct Producer {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Connection {
     pub client: Client,
-    pub role: Option<String>,
     /// Made by Parkes itself, for its functions.
     pub internal: bool,
     pub producers: u64,
     pub consumers: u64,
+    /// What waits for the client to read it.
+    pub unsent_bytes: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

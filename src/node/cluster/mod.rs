@@ -1,58 +1,160 @@
 //! Serves [`Cluster`] from this node.
 
+mod monitor;
+mod snapshot;
+
+use std::sync::Arc;
+
 use async_trait::async_trait;
 
+pub use self::monitor::Monitor;
 use super::Node;
-use crate::control::cluster::{Connection, CursorMove, Finding, Overview, Producer, Subscription, Summary, Topic};
-use crate::control::{Cluster, Error, Result};
+use crate::broker::{self, State, Target};
+use crate::client::{Client, Outgoing};
+use crate::control::cluster::{
+    Connection, CursorMove, Finding, Overview, Producer, Snapshot, Subscription, Summary, Topic, Tracker, diagnose,
+};
+use crate::control::{Changes, Cluster, Error, Functions, Result, Traffic};
+use crate::events::interceptor::Removal;
 use crate::wire::{MessageId, TopicName};
 
-fn no_broker<T>() -> Result<T> {
-    Err(Error::unsupported("this node has no broker"))
+/// The overview's charts reach back over this many samples.
+const CHARTED_SAMPLES: usize = 600;
+
+/// Called once, when the node has started.
+pub(super) fn start(node: &Arc<Node>) {
+    let watched = node.clone();
+    node.spawn(async move {
+        loop {
+            if let Err(error) = watched.look(|_| ()).await {
+                tracing::error!("cannot take the broker's stats: {error}");
+            }
+            tokio::time::sleep(monitor::INTERVAL).await;
+        }
+    });
+}
+
+impl Node {
+    async fn look<T: Send + 'static>(&self, look: impl FnOnce(&Snapshot) -> T + Send + 'static) -> Result<T> {
+        self.monitor.look(&self.broker, |snapshot, _| look(snapshot)).await
+    }
+
+    async fn diagnosed<T: Send + 'static>(
+        &self,
+        report: impl FnOnce(&Snapshot, &Tracker, Vec<Finding>) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (functions, defaults, observers) = tokio::try_join!(self.functions(), self.defaults(), self.observers())?;
+        let look = move |snapshot: &Snapshot, tracker: &Tracker| {
+            report(snapshot, tracker, diagnose(tracker, &functions, &defaults.settings, &observers.interceptors))
+        };
+        self.monitor.look(&self.broker, look).await
+    }
+
+    async fn administer<T>(&self, change: impl FnOnce(&mut State) -> broker::Result<T>) -> Result<()> {
+        self.broker.change(change).await.map_err(|error| match error.kind {
+            broker::ErrorKind::NotFound => Error::not_found(error),
+            broker::ErrorKind::Storage => Error::failed(error),
+            _ => Error::conflict(error),
+        })?;
+        self.monitor.expire().await;
+        Ok(())
+    }
 }
 
 #[async_trait]
 impl Cluster for Node {
     async fn summary(&self) -> Result<Summary> {
-        no_broker()
+        self.diagnosed(|snapshot, tracker, findings| {
+            let sample = tracker.samples().back().copied().unwrap_or_default();
+            Summary {
+                messages_in: sample.messages_in,
+                messages_out: sample.messages_out,
+                clients: snapshot.connections.iter().filter(|connection| !connection.internal).count() as u64,
+                findings: findings.len() as u64,
+                worst: findings.first().map(|finding| finding.severity),
+            }
+        })
+        .await
     }
+
     async fn overview(&self) -> Result<Overview> {
-        no_broker()
+        let service_url = self.address.service_url.clone();
+        self.diagnosed(|snapshot, tracker, findings| Overview {
+            service_url,
+            topics: snapshot.topics.len() as u64,
+            subscriptions: snapshot.subscriptions.len() as u64,
+            producers: snapshot.producers.len() as u64,
+            consumers: snapshot.subscriptions.iter().map(|it| it.consumers.len() as u64).sum(),
+            disk: snapshot.disk,
+            samples: tracker.samples().iter().rev().take(CHARTED_SAMPLES).rev().copied().collect(),
+            findings,
+        })
+        .await
     }
+
     async fn findings(&self) -> Result<Vec<Finding>> {
-        no_broker()
+        self.monitor.expire().await;
+        self.diagnosed(|_, _, findings| findings).await
     }
+
     async fn topics(&self) -> Result<Vec<Topic>> {
-        no_broker()
+        self.look(|snapshot| snapshot.topics.clone()).await
     }
-    async fn subscriptions(&self, _: Option<TopicName>) -> Result<Vec<Subscription>> {
-        no_broker()
+
+    async fn subscriptions(&self, topic: Option<TopicName>) -> Result<Vec<Subscription>> {
+        // A partitioned topic stands for its partitions.
+        let is_wanted = move |it: &&Subscription| {
+            topic.as_ref().is_none_or(|topic| *topic == it.topic || *topic == it.topic.base())
+        };
+        self.look(|snapshot| snapshot.subscriptions.iter().filter(is_wanted).cloned().collect()).await
     }
+
     async fn producers(&self) -> Result<Vec<Producer>> {
-        no_broker()
+        self.look(|snapshot| snapshot.producers.clone()).await
     }
+
     async fn connections(&self) -> Result<Vec<Connection>> {
-        no_broker()
+        self.look(|snapshot| snapshot.connections.clone()).await
     }
-    async fn publish(&self, _: TopicName, _: Option<String>, _: String) -> Result<MessageId> {
-        no_broker()
+
+    async fn publish(&self, topic: TopicName, key: Option<String>, payload: String) -> Result<MessageId> {
+        let broker = self.broker.clone();
+        let connect = move |_| std::future::ready(Ok(broker.connect_in_memory()));
+        let sending = async {
+            let client = Client::builder(&self.address.service_url).connector(connect).build()?;
+            let producer = client.producer(topic.as_str()).batching(None).create().await?;
+            let sent = producer.send(Outgoing { key: key.as_deref(), ..Outgoing::new(payload.as_bytes()) }).await;
+            producer.close().await?;
+            sent
+        };
+        let id = sending.await.map_err(Error::failed)?;
+        self.monitor.expire().await;
+        Ok(id)
     }
-    async fn move_cursor(&self, _: TopicName, _: String, _: CursorMove) -> Result<()> {
-        no_broker()
+
+    async fn move_cursor(&self, topic: TopicName, name: String, to: CursorMove) -> Result<()> {
+        self.administer(|state| match to {
+            CursorMove::Skip(entries) => state.skip(&topic, &name, entries).map(drop),
+            CursorMove::Clear => {
+                state.remove_before(&topic, &name, Target::At(MessageId::LATEST), Removal::Skipped).map(drop)
+            }
+            CursorMove::ToMessage(id) => state.reset_cursor(&topic, &name, Target::At(id)),
+            CursorMove::ToTime(time) => {
+                state.reset_cursor(&topic, &name, Target::Time(time.as_millisecond().max(0) as u64))
+            }
+        })
+        .await
     }
-    async fn unload_topic(&self, _: TopicName) -> Result<()> {
-        no_broker()
+
+    async fn unload_topic(&self, topic: TopicName) -> Result<()> {
+        self.administer(|state| state.unload(&topic)).await
     }
-    async fn delete_topic(&self, _: TopicName) -> Result<()> {
-        no_broker()
+
+    async fn delete_topic(&self, topic: TopicName) -> Result<()> {
+        self.administer(|state| state.delete_topic(&topic, true)).await
     }
-    async fn delete_subscription(&self, _: TopicName, _: String) -> Result<()> {
-        no_broker()
+
+    async fn delete_subscription(&self, topic: TopicName, subscription: String) -> Result<()> {
+        self.administer(|state| state.delete_subscription(&topic, &subscription, true)).await
     }
 }
-
-#[derive(Default)]
-pub struct Monitor {}
-
-/// Called once, when the node has started.
-pub(super) fn start(_node: &std::sync::Arc<Node>) {}

@@ -76,6 +76,11 @@ impl Screen for HistoryScreen {
         );
     }
 
+    /// It is about the latest change.
+    fn is_kept(&self) -> bool {
+        false
+    }
+
     fn update(&mut self, command: Command, cx: &mut Context) {
         match (command, self.revisions.selected()) {
             (Command::Rollback, Some(selected)) => cx.open(RollbackScreen::new(selected.revision)),

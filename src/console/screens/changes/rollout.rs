@@ -114,6 +114,11 @@ impl Screen for RolloutScreen {
         Duration::from_millis(if is_running { 250 } else { 1000 })
     }
 
+    /// It is about the latest change.
+    fn is_kept(&self) -> bool {
+        false
+    }
+
     fn update(&mut self, command: Command, cx: &mut Context) {
         let Some(status) = &self.status else { return };
         match command {

@@ -129,12 +129,9 @@ impl Row for Connection {
     const COLUMNS: &'static [Column<Self>] = &[
         Column::text("ADDRESS", 21, 30, |it| Cell::text(&it.client.address)),
         Column::text("CLIENT", 18, 40, |it| Cell::text(&it.client.version)),
-        optional(
-            1,
-            Column::text("ROLE", 12, 30, |it| Cell::maybe(it.role.as_deref().map(|role| Value::Text(role.into())))),
-        ),
         Column::number("PRODUCERS", 9, |it| Cell::count(it.producers)),
         Column::number("CONSUMERS", 9, |it| Cell::count(it.consumers)),
+        optional(1, Column::number("UNSENT", 8, |it| Cell::bytes(it.unsent_bytes))),
         Column::number("AGE", 6, |it| Cell::age(Some(it.client.since))),
     ];
 
