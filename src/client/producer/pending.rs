@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use bytes::{Buf, Bytes};
+use bytes::{Buf, Bytes, BytesMut};
 use tokio::time::Instant;
 
 use super::group::Places;
@@ -12,6 +12,9 @@ use crate::wire::{Frame, MessageId};
 
 /// The most that is set aside for a run of frames on the strength of the last run's size.
 const MAX_GUESS: usize = 1024 * 1024;
+/// Runs up to this size share a page, as allocating for each would cost more than copying it.
+const SMALL_RUN: usize = 1024;
+const PAGE: usize = 4096;
 
 /// One batch or one message, perhaps in chunks.
 pub struct Sent {
@@ -50,6 +53,7 @@ pub struct Pending {
     /// The frames of `sends`, in the pieces that went to the connection.
     runs: VecDeque<Bytes>,
     last_run_size: usize,
+    page: BytesMut,
     sends: VecDeque<Sent>,
     pub places: Places,
     /// How many messages have left this queue.
@@ -75,10 +79,18 @@ impl Pending {
             return None;
         }
         self.last_run_size = self.staged.len();
-        if self.staged.capacity() > 2 * self.staged.len() + 256 {
-            self.staged.shrink_to_fit();
+        if self.staged.len() <= SMALL_RUN {
+            if self.page.capacity() < self.staged.len() {
+                self.page.reserve(PAGE);
+            }
+            self.page.extend_from_slice(&self.staged);
+            self.runs.push_back(self.page.split().freeze());
+            self.staged.clear();
+            self.staged.shrink_to(2 * SMALL_RUN);
+        } else {
+            self.staged.shrink_to(2 * self.staged.len());
+            self.runs.push_back(mem::take(&mut self.staged).into());
         }
-        self.runs.push_back(mem::take(&mut self.staged).into());
         self.runs.back()
     }
 
