@@ -1,7 +1,6 @@
 //! What a consumer's handles, sources and background tasks share.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -79,26 +78,30 @@ impl Shared {
         if let Some(error) = &state.ended {
             return Some(Err(error.clone()));
         }
-        let messages = &mut state.inbox.messages;
-        let outcome = messages
-            .front()?
-            .check_readable()
-            .map(|()| messages.iter().take(max).take_while(|message| message.check_readable().is_ok()).count());
-        let ack_timeout = Some(self.config.ack_timeout).filter(|timeout| *timeout > Duration::ZERO);
+        let ack_timeout = Some(self.config.ack_timeout).filter(|timeout| !timeout.is_zero());
         let ack_timeout = ack_timeout.map(|timeout| (timeout, Instant::now()));
-        for message in messages.drain(..*outcome.as_ref().unwrap_or(&1)) {
-            if let Some(source) = state.sources.get_mut(&message.ack_id.source) {
-                source.taken();
-                if let Some((timeout, now)) = ack_timeout {
-                    source.redeliver_after(message.ack_id, timeout, now);
-                    state.alarm.ring_by(source.deadline(), &self.rearm);
-                }
+        let mut count = 0;
+        // An unreadable entry waits for a call of its own.
+        while count < max
+            && let Some(message) = state.inbox.messages.pop_front_if(|next| count == 0 || next.check_readable().is_ok())
+        {
+            let Some(source) = state.sources.get_mut(&message.ack_id.source) else { continue };
+            source.taken();
+            // A redelivery may have come while the application still worked on the first copy.
+            if source.acks.is_duplicate(message.ack_id.target) {
+                continue;
             }
-            if outcome.is_ok() {
-                give(message);
+            if let Some((timeout, now)) = ack_timeout {
+                source.redeliver_after(message.ack_id, timeout, now);
+                state.alarm.ring_by(source.deadline(), &self.rearm);
             }
+            if let Err(error) = message.check_readable() {
+                return Some(Err(error));
+            }
+            give(message);
+            count += 1;
         }
-        Some(outcome)
+        (count > 0 || max == 0).then_some(Ok(count))
     }
 
     pub fn schema_of(&self, topic: &TopicName) -> Option<Schema> {

@@ -1,6 +1,6 @@
 //! `parkes produce`, `consume` and `perf`, run as a user would.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -39,7 +39,8 @@ struct Running(Child, BufReader<ChildStdout>);
 
 impl Running {
     fn start(parkes: &Parkes, words: &str) -> Self {
-        let mut child = parkes.command(&words.split(' ').collect::<Vec<_>>()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut command = parkes.command(&words.split(' ').collect::<Vec<_>>());
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let output = BufReader::new(child.stdout.take().unwrap());
         Self(child, output)
     }
@@ -54,6 +55,23 @@ impl Drop for Running {
         _ = self.0.kill();
         _ = self.0.wait();
     }
+}
+
+#[test]
+fn produce_and_consume_outlive_a_killed_broker() {
+    let mut parkes = Parkes::start();
+    let mut consume = Running::start(&parkes, "consume t -s s -p earliest");
+    let mut produce = Running::start(&parkes, "produce t");
+    let mut input = produce.0.stdin.take().unwrap();
+    writeln!(input, "before").unwrap();
+    assert_eq!(consume.line(), "before");
+    parkes.kill();
+    writeln!(input, "during").unwrap();
+    drop(input);
+    parkes.restart();
+    assert_eq!(produce.line(), "sent 2 messages to persistent://public/default/t");
+    // The kill may have come between storing the first line and confirming it.
+    assert_eq!(std::iter::repeat_with(|| consume.line()).find(|line| line != "before").unwrap(), "during");
 }
 
 #[test]

@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::future::{pending, try_join_all};
+use color_eyre::eyre::eyre;
+use futures_util::future::try_join_all;
 use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio::{task, time};
 
@@ -128,12 +129,13 @@ async fn measure(
     let interrupt = async {
         stop.await;
         load.interrupted.set(true);
-        pending().await
+        stop_signal()?.await;
+        Err(eyre!("interrupted again, before all messages were accounted for"))
     };
     tokio::select! {
         biased;
         outcome = load.produce_and_consume(&producers, consumers) => outcome?,
-        () = interrupt => {}
+        outcome = interrupt => return outcome,
         () = load.show_progress(), if show_progress => {}
     }
     let cpu_cores = (cpu_time() - cpu_before).div_duration_f64(load.start.elapsed());

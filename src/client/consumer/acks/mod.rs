@@ -189,10 +189,12 @@ impl AckTracker {
     }
 
     /// Whether an arriving message was already acknowledged here.
+    #[inline]
     pub fn is_duplicate(&self, target: Target) -> bool {
-        if Some(target.position) > self.highest {
-            return false;
-        }
+        Some(target.position) <= self.highest && self.holds_ack_of(target)
+    }
+
+    fn holds_ack_of(&self, target: Target) -> bool {
         let covers = |mark: Target| {
             target.position < mark.first_unfinished()
                 || target.position == mark.position && target.batch_size > 0 && target.batch_index <= mark.batch_index

@@ -78,6 +78,15 @@ async fn a_redelivery_of_a_pending_ack_is_dropped_and_its_permit_returned() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_redelivery_that_came_before_the_ack_is_dropped_too() {
+    let (consumer, mut peer) = Listener::new().consumer("t", |builder| builder).await;
+    peer.deliver([0, 0, 1]).await;
+    tokio::time::sleep(Duration::from_millis(1)).await;
+    consumer.ack_all(&receive::<1>(&consumer).await);
+    assert_eq!(receive::<1>(&consumer).await[0].id().entry, 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_old_broker_gets_single_acks() {
     let mut listener = Listener { version: 11, ..Listener::new() };
     let (consumer, mut peer) = listener.consumer("t", |builder| builder).await;
