@@ -78,7 +78,7 @@ impl ReaderBuilder {
         self
     }
 
-    setters!(ConsumerConfig { schema: impl Into<Option<Schema>>, receiver_queue_size: u32, read_compacted: bool });
+    setters!(ConsumerConfig { schema: impl Into<Option<Schema>>, receiver_queue_size: u32, read_compacted: bool, existing_only: bool });
 
     pub async fn create(self) -> Result<Reader> {
         let consumer = Consumer::subscribe(self.client, self.config, Some(self.start)).await?;

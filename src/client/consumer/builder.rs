@@ -66,6 +66,7 @@ impl ConsumerBuilder {
         nack_delay: Duration,
         dead_letter: impl Into<Option<DeadLetter>>,
         read_compacted: bool,
+        existing_only: bool,
     });
 
     /// Overrides settings for one topic (a string) or for those that match a pattern (a [`regex::Regex`]).

@@ -71,6 +71,8 @@ pub struct ConsumerConfig {
     pub dead_letter: Option<DeadLetter>,
     /// Reads only the latest message of each key, as far as the topic has been compacted.
     pub read_compacted: bool,
+    /// Fails with `TopicNotFound` instead of letting the broker create a topic or partition, on reconnects too.
+    pub existing_only: bool,
 }
 
 impl Default for ConsumerConfig {
@@ -96,6 +98,7 @@ impl Default for ConsumerConfig {
             nack_delay: Duration::from_secs(60),
             dead_letter: None,
             read_compacted: false,
+            existing_only: false,
         }
     }
 }

@@ -10,9 +10,9 @@ use super::link::Link;
 use super::source::Source;
 use super::topics::TopicsPattern;
 use super::{InitialPosition, Shared, dead_letter};
-use crate::client::Result;
 use crate::client::connection::endpoint_id;
 use crate::client::session::for_each_topic;
+use crate::client::{Error, Result};
 use crate::wire::{MessageId, ServerError, TopicName};
 
 pub struct Discovery {
@@ -60,9 +60,23 @@ impl Discovery {
             let listed = cluster.topics(&pattern.namespace, pattern.persistent).await?;
             found.extend(listed.into_iter().filter(wanted).map(|topic| (topic, true)));
         }
-        let named = for_each_topic(self.topics.iter().map(|topic| cluster.expand(topic)).collect()).await?;
+        let named = for_each_topic(self.topics.iter().map(|topic| self.expand(topic)).collect()).await?;
         found.extend(named.into_iter().flatten().map(|topic| (topic, false)));
         Ok(found)
+    }
+
+    async fn expand(&self, topic: &TopicName) -> Result<Vec<TopicName>> {
+        let cluster = &self.shared.tasks.cluster;
+        if !self.shared.config.existing_only {
+            return cluster.expand(topic).await;
+        }
+        // Asking for the number of partitions can create the topic. Listing its namespace cannot.
+        let mut parts = cluster.topics(topic.namespace(), topic.is_persistent()).await?;
+        parts.retain(|part| part == topic || part.base() == *topic);
+        if parts.is_empty() {
+            return Err(Error::refused(ServerError::TopicNotFound, &format!("{topic} does not exist")));
+        }
+        Ok(parts)
     }
 
     /// Tries each topic that is new, whatever becomes of the others.

@@ -49,7 +49,7 @@ impl Link {
             read_compacted: Some(config.read_compacted),
             schema: self.shared.schema_of(&self.topic),
             initial_position: Some(initial_position.into()),
-            force_topic_creation: Some(!self.by_pattern),
+            force_topic_creation: Some(!self.by_pattern && !config.existing_only),
             key_shared_meta: (config.subscription_type == SubType::KeyShared).then(auto_split),
             consumer_epoch: Some(consumer_epoch),
             ..Default::default()

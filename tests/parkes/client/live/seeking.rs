@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use parkes::client::{Error, MessageId, Reader};
-use parkes::wire::now_ms;
+use parkes::wire::{ServerError, now_ms};
 
 use super::{Broker, number, receive, receive_numbers, send};
 
@@ -74,6 +74,18 @@ async fn a_reader_starts_where_it_is_told_and_knows_the_end() {
     assert_eq!(read_to_end(&early).await, [2, 3, 4, 5]);
     early.seek(MessageId::LATEST).await.unwrap();
     assert_eq!(read_to_end(&early).await, [0; 0]);
+}
+
+#[tokio::test]
+async fn a_reader_of_existing_topics_creates_none() {
+    let broker = Broker::start();
+    let topic = broker.topic("t");
+    let reader = || broker.client.reader(&topic).existing_only(true).start_at(MessageId::EARLIEST).create();
+    for _ in 0..2 {
+        assert_eq!(reader().await.err().unwrap().code(), Some(ServerError::TopicNotFound));
+    }
+    send(&broker.producer(&topic).await, [1]).await;
+    assert_eq!(read_to_end(&reader().await.unwrap()).await, [1]);
 }
 
 #[tokio::test]
