@@ -72,7 +72,7 @@ typedef struct parkes_output {
     uint8_t *(*extend)(struct parkes_output *output, size_t size);
 } parkes_output;
 
-/* Before a write. The input is opaque, and may hold several entries. A failure fails their sends. */
+/* Before a write. The input is opaque: an entry, or a piece of a function's state. A failure fails that write. */
 int parkes_encode(void *state, parkes_bytes input, parkes_output *output);
 
 /* After a read: give back exactly what parkes_encode was given. On failure nothing is passed on. */

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use clap::{ArgGroup, Subcommand};
 use color_eyre::eyre::{WrapErr, bail};
 
-use super::{Context, Exit, Result, usage};
+use super::{Context, Exit, Result, logging, usage};
+use crate::console::{self, Options, Preferences};
 use crate::control::traffic::{MessageId, Recording, Target};
 
 #[derive(Subcommand)]
@@ -42,7 +43,12 @@ pub enum Command {
     /// List the interceptors with their failures, the payload processors and the recorder's reach
     Interceptors,
     /// Open a recording, or an audit log, in the console
-    Replay { file: PathBuf },
+    Replay {
+        file: PathBuf,
+        /// As for the console
+        #[arg(long, value_name = "NAME")]
+        theme: Option<String>,
+    },
 }
 
 pub(super) async fn run(command: Command, context: &Context) -> Result<Exit> {
@@ -63,7 +69,7 @@ pub(super) async fn run(command: Command, context: &Context) -> Result<Exit> {
             }
         }
         Command::Interceptors => context.print(&context.control().await?.observers().await?, report::observers)?,
-        Command::Replay { file } => replay(&file).await?,
+        Command::Replay { file, theme } => replay(&file, theme.as_deref()).await?,
     }
     Ok(Exit::Done)
 }
@@ -73,7 +79,11 @@ fn open_recording(path: &Path) -> Result<Recording> {
     Result::<_>::wrap_err_with(read(), || format!("cannot read the recording {}", path.display()))
 }
 
-async fn replay(path: &Path) -> Result<()> {
-    let _ = open_recording(path)?.into_control();
-    Ok(())
+async fn replay(path: &Path, theme: Option<&str>) -> Result<()> {
+    let (recording, preferences) = (open_recording(path)?, Preferences::load(theme)?);
+    console::require_terminal()?;
+    logging::discard();
+    let (screen, place) = (console::Command::Traffic, format!("replay {}", path.display()));
+    let options = Options { screen, place, read_only: true, preferences, ..Options::default() };
+    Ok(console::run(recording.into_control(), options).await?)
 }

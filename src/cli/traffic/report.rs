@@ -105,7 +105,7 @@ fn fields(fields: impl IntoIterator<Item = (&'static str, Option<String>)>) -> S
 
 pub fn books(books: &[Books]) -> String {
     let mut table = Table::new(&["TOPIC", "SUBSCRIPTION", "PRODUCED", "ACKED", "PENDING", "EXPIRED", "SKIPPED"]);
-    for Books { topic, subscription, produced, acked, pending, expired, skipped } in books {
+    for Books { topic, subscription, produced, acked, pending, expired, skipped, .. } in books {
         table.row(&[&topic.short(), subscription, produced, acked, pending, expired, skipped]);
     }
     table.to_string()

@@ -55,6 +55,8 @@ pub struct Books {
     pub produced: u64,
     pub acked: u64,
     pub pending: u64,
+    /// The entries that the cursor has yet to finish. It is counted apart from the rest, as a check on them.
+    pub pending_entries: u64,
     pub expired: u64,
     /// By an operator, or evicted by a backlog quota.
     pub skipped: u64,
@@ -63,6 +65,8 @@ pub struct Books {
 impl Books {
     pub fn balance(&self) -> bool {
         self.produced == self.acked + self.pending + self.expired + self.skipped
+            && self.pending >= self.pending_entries
+            && (self.pending == 0) == (self.pending_entries == 0)
     }
 }
 

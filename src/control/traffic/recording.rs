@@ -36,10 +36,7 @@ pub fn write_event(mut out: impl Write, event: &Event) -> io::Result<()> {
 }
 
 /// Events that were read back, served like live ones.
-pub struct Recording {
-    source: Source,
-    pub events: u64,
-}
+pub struct Recording(Source);
 
 impl Recording {
     /// Takes what `--record`, the audit log and `events -o json` write. A last line that was cut short is left out.
@@ -69,7 +66,7 @@ impl Recording {
                 }
             }
         }
-        Ok(Self { source: Source { recorder, store: Arc::new(NoLog) }, events })
+        Ok(Self(Source { recorder, store: Arc::new(NoLog) }))
     }
 
     /// Serves the events, and tells whoever asks for more that a recording does not have it.
@@ -84,7 +81,7 @@ impl Transport for Recording {
         if area != super::AREA {
             return Err(events_only());
         }
-        Ok(super::dispatch(&self.source, method, arguments).await?.into())
+        Ok(super::dispatch(&self.0, method, arguments).await?.into())
     }
 }
 

@@ -1,17 +1,19 @@
 //! Serves [`Traffic`] from this node.
 
+mod store;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
 use super::Node;
+use super::plugins::Plugins;
 use crate::control::traffic::{Books, EntryDetail, MessageId, Observers, Page, Query, Source, Target, Trace};
 use crate::control::{Result, Traffic};
-use crate::events::{NoLog, Recorder};
 
 impl Node {
     fn traffic(&self) -> Source {
-        Source { recorder: Recorder::off(), store: Arc::new(NoLog) }
+        Source { recorder: self.plugins.recorder.clone(), store: Arc::new(self.broker.clone()) }
     }
 }
 
@@ -34,6 +36,8 @@ impl Traffic for Node {
     }
 
     async fn observers(&self) -> Result<Observers> {
-        self.traffic().observers().await
+        let Plugins { recorder, interceptors, processors, .. } = &self.plugins;
+        let processors = processors.label().split_terminator(',').map(String::from).collect();
+        Ok(Observers { recorder: recorder.status(), interceptors: interceptors.statuses(), processors })
     }
 }

@@ -1,0 +1,163 @@
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use super::{client, each, events, json_lines, messages_in, start_with_conf};
+use crate::support::{Outcome, Parkes, eventually};
+
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/plugins");
+const OLD_KEY: &str = "AQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQE=\n";
+const NEW_KEY: &str = "AgICAgICAgICAgICAgICAgICAgICAgICAgICAgICAgI=\n";
+
+/// Builds an example as `name` in a folder of the data folder, after a change to its source.
+fn build(parkes: &Parkes, example: &str, (folder, name): (&str, &str), (from, to): (&str, &str)) {
+    let source = fs::read_to_string(format!("{EXAMPLES}/{example}.c")).unwrap();
+    assert!(source.contains(from));
+    let source = parkes.write(&format!("{folder}/{name}.c"), source.replace(from, to));
+    let library = source.with_file_name(libloading::library_filename(name));
+    let mut cc = Command::new("cc");
+    cc.args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-I", EXAMPLES]).arg(source).arg("-o").arg(library);
+    Outcome::of(&mut cc, b"").success();
+}
+
+const AS_IT_IS: (&str, &str) = ("", "");
+
+fn restart_with_conf(parkes: &mut Parkes, conf: &str) {
+    parkes.write("conf/broker.conf", conf);
+    parkes.restart();
+}
+
+fn holds(path: &Path, text: &str) -> bool {
+    match fs::read_dir(path) {
+        Ok(mut entries) => entries.any(|entry| holds(&entry.unwrap().path(), text)),
+        Err(_) => path.is_file() && memchr::memmem::find(&fs::read(path).unwrap(), text.as_bytes()).is_some(),
+    }
+}
+
+#[test]
+fn the_audit_log_has_every_event_and_can_be_rotated() {
+    let mut parkes = start_with_conf("brokerInterceptors=audit-log\nauditLogFilter=kind != dispatched");
+    let (log, rotated) = (parkes.data_dir().join("audit.jsonl"), parkes.scratch().join("audit.1"));
+    client(&parkes, &["send", "orders", "a", "b"]);
+    eventually("the log is written", || holds(&log, "connection_closed").then_some(()));
+    fs::rename(&log, &rotated).unwrap();
+    client(&parkes, &["receive", "orders", "billing", "2"]);
+    parkes.stop();
+
+    let read = |path| json_lines(&fs::read_to_string(path).unwrap());
+    let (before, after) = (read(&rotated), read(&log));
+    assert_eq!((messages_in(&before), messages_in(&after)), (2, 2));
+    assert!(before.iter().any(|event| event["metadata"]["team"] == "checkout"));
+    assert!(each(&after, "kind").contains(&"message_acked") && !holds(&rotated, "key-a"));
+    assert!(parkes.run(&["events", "--from", log.to_str().unwrap()]).success().contains("billing"));
+}
+
+#[test]
+fn interceptors_load_and_one_that_fails_stops_nothing() {
+    let mut parkes = Parkes::stopped();
+    build(&parkes, "journal", ("interceptors", "journal"), AS_IT_IS);
+    build(&parkes, "journal", ("interceptors", "broken"), ("FILE *file = state;", "FILE *file = state; return 7;"));
+    restart_with_conf(&mut parkes, "brokerInterceptors=broken, journal");
+    let ids = client(&parkes, &["send", "orders", "hello"]);
+    assert_eq!(client(&parkes, &["receive", "orders", "billing", "1"]), ["hello"]);
+
+    let topic = "persistent://public/default/orders";
+    let expected =
+        format!("producer_created team=checkout {topic}\n{} 5 bytes {topic}\nconsumer_created {topic}\n", ids[0]);
+    assert_eq!(fs::read_to_string(parkes.data_dir().join("journal.txt")).unwrap(), expected);
+    let listed = parkes.json(&["interceptors"])["interceptors"].as_array().unwrap().clone();
+    assert_eq!(each(&listed, "name"), ["recorder", "broken", "journal"]);
+    assert_eq!(listed.iter().map(|it| it["failures"] != 0).collect::<Vec<_>>(), [false, true, false]);
+    assert!(each(&events(&parkes, "kind == interceptor_failed"), "detail")[0].contains("returned 7"));
+}
+
+#[test]
+fn what_cannot_be_loaded_stops_the_start() {
+    let parkes = Parkes::stopped();
+    build(&parkes, "journal", ("interceptors", "future"), ("return PARKES_ABI_VERSION", "return 2"));
+    build(&parkes, "adler", ("interceptors", "adler"), AS_IT_IS);
+    parkes.write("keys", "too short");
+    for (conf, reason) in [
+        ("brokerInterceptors=audit", "not built in (audit-log)"),
+        ("brokerInterceptors=future", "built for plug-in ABI 2"),
+        ("brokerInterceptors=adler", "does not export parkes_on_event"),
+        ("brokerInterceptors=audit-log\nauditLogFilter=key == a", "cannot filter by `key`"),
+        ("brokerEntryPayloadProcessors=zip", "not built in (lz4, aes-256-gcm)"),
+        ("brokerEntryPayloadProcessors=aes-256-gcm", "set payloadEncryptionKeyFile"),
+        ("payloadEncryptionKeyFile=keys", "line 1 is not 32 bytes"),
+    ] {
+        parkes.write("conf/broker.conf", conf);
+        parkes.run(&["serve", "--port", "0", "--http-port", "0"]).failure(1, reason);
+    }
+}
+
+#[test]
+fn old_data_outlives_changes_of_processors_and_keys() {
+    let mut parkes = Parkes::stopped();
+    build(&parkes, "adler", ("processors", "adler"), AS_IT_IS);
+    let keys = parkes.scratch().join("keys");
+    let conf = |list| format!("brokerEntryPayloadProcessors={list}\npayloadEncryptionKeyFile={}", keys.display());
+    let mut ids = Vec::new();
+    for (list, key_file, word) in [
+        ("", OLD_KEY.to_owned(), "in-clear"),
+        ("adler", OLD_KEY.to_owned(), "summed"),
+        ("aes-256-gcm", OLD_KEY.to_owned(), "old-secret"),
+        ("lz4,aes-256-gcm", [OLD_KEY, NEW_KEY].concat(), "new-secret"),
+    ] {
+        fs::write(&keys, key_file).unwrap();
+        restart_with_conf(&mut parkes, &conf(list));
+        ids.extend(client(&parkes, &["send", "orders", word]));
+    }
+    restart_with_conf(&mut parkes, &conf(""));
+    assert_eq!(client(&parkes, &["receive", "orders", "all", "4"]), ["in-clear", "summed", "old-secret", "new-secret"]);
+    assert!(holds(&parkes.data_dir(), "property-in-clear") && !holds(&parkes.data_dir(), "-secret"));
+
+    fs::write(&keys, NEW_KEY).unwrap();
+    fs::remove_dir_all(parkes.data_dir().join("processors")).unwrap();
+    parkes.restart();
+    parkes.run(&["show", "orders", &ids[1]]).failure(1, "payload processor `adler` is not available");
+    parkes.run(&["show", "orders", &ids[2]]).failure(1, "is not in the key file");
+    assert!(parkes.run(&["show", "orders", &ids[3]]).success().contains("new-secret"));
+}
+
+#[test]
+fn a_failed_write_fails_its_send_and_the_retry_keeps_order_without_duplicates() {
+    let mut parkes = Parkes::stopped();
+    let sum = "checksum(input.data, input.size, sum);";
+    let flaky = format!("static int calls; if (++calls == 3 || calls == 5) return 9; {sum}");
+    build(&parkes, "adler", ("processors", "flaky"), (sum, &flaky));
+    restart_with_conf(&mut parkes, "brokerEntryPayloadProcessors=flaky\nbrokerDeduplicationEnabled=true");
+    let words = ["a", "b", "c", "d", "e", "f"];
+    client(&parkes, &[&["pipeline", "orders"][..], &words].concat());
+    assert_eq!(client(&parkes, &["receive", "orders", "all", "6"]), words);
+    assert_eq!(messages_in(&events(&parkes, "kind == produced")), 6);
+    assert_eq!(events(&parkes, "kind == send_refused and detail ~ 'returned 9'").len(), 2);
+}
+
+#[test]
+fn encryption_covers_function_state_and_outputs() {
+    let mut parkes = Parkes::stopped();
+    let keys = parkes.scratch().join("keys");
+    fs::write(&keys, NEW_KEY).unwrap();
+    let conf = format!("brokerEntryPayloadProcessors=aes-256-gcm\npayloadEncryptionKeyFile={}", keys.display());
+    restart_with_conf(&mut parkes, &conf);
+    let code = parkes.scratch().join("keep.py");
+    let source = "from pulsar import Function\nclass Keep(Function):\n    def process(self, input, context):\n        \
+                  context.put_state(input, input)\n        context.incr_counter('n' + input, 1)\n        return input\n";
+    fs::write(&code, source).unwrap();
+    let function =
+        ["functions", "create", "--name", "keep", "--py", code.to_str().unwrap(), "--classname", "keep.Keep"];
+    let topics = ["--inputs", "in", "--output", "out", "--subs-position", "Earliest"];
+    parkes.run(&[&function[..], &topics, &["--processing-guarantees", "EFFECTIVELY_ONCE"]].concat()).success();
+    client(&parkes, &["send", "in", "top-secret"]);
+    assert_eq!(client(&parkes, &["receive", "out", "all", "1"]), ["top-secret"]);
+
+    parkes.restart();
+    assert!(
+        parkes
+            .run(&["functions", "querystate", "--name", "keep", "--key", "top-secret"])
+            .success()
+            .contains("top-secret")
+    );
+    assert!(!holds(&parkes.data_dir(), "top-secret"));
+}
