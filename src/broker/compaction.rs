@@ -65,8 +65,9 @@ impl Log {
     /// The run with the first entry at or after `entry` that is left, in the compacted view if one is given.
     pub fn view(&mut self, ledger: u64, compacted: Option<Compacted>, mut entry: u64) -> Result<Option<Arc<Entries>>> {
         if let Some(view) = compacted.filter(|view| entry < view.horizon) {
-            if let Some(found) = self.store.search(view.stream, |run| run.stamp >= entry)? {
-                let run = self.load(view.stream, found)?;
+            let found =
+                self.store.search(view.stream, |run| run.stamp >= entry)?.map(|found| found.run.extent.start.entries);
+            if let Some(run) = found.map(|first| self.entries_from(view.stream, first)).transpose()?.flatten() {
                 let index = run.partition_point(|mut bytes| bytes.get_u64_le() < entry);
                 let mut bytes = run.bytes(index);
                 let id = bytes.get_u64_le();
@@ -75,15 +76,7 @@ impl Log {
             }
             entry = view.horizon;
         }
-        let stored = self.store.extent(ledger).entries();
-        let entry = entry.max(stored.start);
-        (entry < stored.end).then(|| self.entries(ledger, entry)).transpose()
-    }
-
-    /// The original id of the view's last entry.
-    pub fn last_compacted(&mut self, view: Compacted) -> Option<u64> {
-        let last = self.store.extent(view.stream).entries().next_back()?;
-        self.place(view.stream, last, &mut None).map(|place| place.stored_ms)
+        self.entries_from(ledger, entry)
     }
 }
 

@@ -81,6 +81,11 @@ impl Cursor {
         cursor
     }
 
+    /// True if it has acks at or past `end`.
+    pub fn reaches(&self, end: u64) -> bool {
+        self.done.last().is_some_and(|last| last.end > end) || self.partial.range(end..).next().is_some()
+    }
+
     pub fn first_unacked(&self) -> u64 {
         self.done.first().filter(|first| first.start == 0).map_or(0, |first| first.end)
     }

@@ -48,8 +48,8 @@ impl State {
         let (mut left, mut read, mut size) =
             (entries.start.max(stored.start)..entries.end.min(stored.end), Vec::new(), 0);
         while !left.is_empty() && size < READ_BYTES {
-            let run = self.context.log.entries(ledger as u64, left.start)?;
-            let part = left.start..left.end.min(run.ids().end);
+            let Some(run) = self.context.log.entries_from(ledger as u64, left.start)? else { break };
+            let part = left.start.max(run.ids().start)..left.end.min(run.ids().end);
             (left.start, size) = (part.end, size + run.memory());
             read.extend(part.map(|entry| StoredEntry {
                 id: MessageId::new(ledger, entry as i64),
@@ -130,8 +130,8 @@ impl Topic {
         let compacted =
             self.facts.compacted.filter(|view| read_compacted && (view.horizon == stored.end || stored.is_empty()));
         let last = match compacted {
-            Some(view) => log.last_compacted(view),
-            None => stored.clone().next_back(),
+            Some(view) => log.last_run(view.stream)?.map(|last| last.run.stamp),
+            None => log.last_run(self.facts.ledger)?.map(|last| last.run.extent.end.entries - 1),
         };
         let Some(last) = last else { return Ok(MessageId::EARLIEST) };
         let Some(run) = log.view(self.facts.ledger, compacted, last)? else { return Ok(MessageId::EARLIEST) };

@@ -15,13 +15,22 @@ use crate::wire::Entry;
 /// A stream and a run's first entry.
 type RunKey = (u64, u64);
 
+const DELIVERED_BYTES: usize = 512 * 1024;
+
 pub(super) struct Log {
     pub store: Store,
     pub chain: Chain,
     cache: FxHashMap<RunKey, Arc<Entries>>,
+    awaited: Shelf,
+    /// Runs that no subscription waits for. They go soon, while their memory is still in the processor's cache.
+    delivered: Shelf,
+}
+
+/// Cached runs that share a limit.
+struct Shelf {
     oldest_first: VecDeque<RunKey>,
-    cached_bytes: usize,
-    cache_limit: usize,
+    bytes: usize,
+    limit: usize,
 }
 
 /// What the index alone says of an entry.
@@ -35,19 +44,25 @@ pub(super) struct Place {
 
 impl Log {
     pub fn new(store: Store, chain: Chain, cache_limit: usize) -> Self {
-        Self { store, chain, cache: FxHashMap::default(), oldest_first: VecDeque::new(), cached_bytes: 0, cache_limit }
+        let shelf = |limit| Shelf { oldest_first: VecDeque::new(), bytes: 0, limit };
+        let (awaited, delivered) = (shelf(cache_limit), shelf(cache_limit.min(DELIVERED_BYTES)));
+        Self { store, chain, cache: FxHashMap::default(), awaited, delivered }
     }
 
+    /// Caches a run until [`Self::shelve`] says for how long.
     pub fn remember(&mut self, stream: u64, entries: Arc<Entries>) {
-        while self.cached_bytes > self.cache_limit
-            && let Some(oldest) = self.oldest_first.pop_front()
+        self.cache.insert((stream, entries.ids().start), entries);
+    }
+
+    pub fn shelve(&mut self, stream: u64, entries: &Entries, awaited: bool) {
+        let shelf = if awaited { &mut self.awaited } else { &mut self.delivered };
+        while shelf.bytes > shelf.limit
+            && let Some(oldest) = shelf.oldest_first.pop_front()
         {
-            self.cached_bytes -= self.cache.remove(&oldest).map_or(0, |evicted| evicted.memory());
+            shelf.bytes -= self.cache.remove(&oldest).map_or(0, |evicted| evicted.memory());
         }
-        let key = (stream, entries.ids().start);
-        self.cached_bytes += entries.memory();
-        self.oldest_first.push_back(key);
-        self.cache.insert(key, entries);
+        shelf.bytes += entries.memory();
+        shelf.oldest_first.push_back((stream, entries.ids().start));
     }
 
     /// The run that holds `entry`.
@@ -60,12 +75,46 @@ impl Log {
         self.load(stream, run)
     }
 
+    /// The run with the first entry at or after `entry` that is neither trimmed nor lost.
+    pub fn entries_from(&mut self, stream: u64, mut entry: u64) -> Result<Option<Arc<Entries>>> {
+        if let Some(cached) = self.cache.get(&(stream, entry)) {
+            return Ok(Some(cached.clone()));
+        }
+        entry = entry.max(self.store.extent(stream).start.entries);
+        while let Some(run) = self.store.find(stream, entry)? {
+            if !run.is_lost() {
+                return self.load(stream, run).map(Some);
+            }
+            entry = run.run.extent.end.entries;
+        }
+        Ok(None)
+    }
+
+    /// The last run that can be read.
+    pub fn last_run(&mut self, stream: u64) -> Result<Option<RunRef>> {
+        let mut end = self.store.extent(stream).end.entries;
+        while let Some(run) = end.checked_sub(1).map(|last| self.store.find(stream, last)).transpose()?.flatten() {
+            if !run.is_lost() {
+                return Ok(Some(run));
+            }
+            end = run.run.extent.start.entries;
+        }
+        Ok(None)
+    }
+
     pub fn load(&mut self, stream: u64, run: RunRef) -> Result<Arc<Entries>> {
         if let Some(cached) = self.cache.get(&(stream, run.run.extent.start.entries)) {
             return Ok(cached.clone());
         }
+        if run.is_lost() {
+            let first = run.run.extent.start.entries;
+            return Err(
+                ErrorKind::NotFound.because(format!("Entry {stream}:{first} was damaged, and a repair gave it up"))
+            );
+        }
         let entries = Arc::new(Entries::decode(run.run, self.store.read(stream, run)?, &self.chain)?);
         self.remember(stream, entries.clone());
+        self.shelve(stream, &entries, true);
         Ok(entries)
     }
 
@@ -128,7 +177,11 @@ impl Log {
         let mut unknown = self.store.extent(stream).entries();
         while !unknown.is_empty() {
             let middle = unknown.start.midpoint(unknown.end);
-            if Entry::parse(self.entries(stream, middle)?.bytes(middle))?.summary()?.publish_time < time_ms {
+            let published_ms = match self.entries_from(stream, middle)? {
+                Some(run) => Entry::parse(run.bytes(middle.max(run.ids().start)))?.summary()?.publish_time,
+                None => u64::MAX,
+            };
+            if published_ms < time_ms {
                 unknown.start = middle + 1;
             } else {
                 unknown.end = middle;

@@ -28,6 +28,7 @@ mod namespaces;
 mod policies;
 mod producing;
 mod publishing;
+pub mod repair;
 mod retention;
 mod saved;
 mod schemas;

@@ -10,6 +10,7 @@ use super::housekeeping::DISK_FULL;
 use super::policies::PublishRate;
 use super::saved::Key;
 use super::state::State;
+use super::subscription::Subscription;
 use super::topic::Topic;
 use crate::events::interceptor::{Produced, ProducerInfo, Refused};
 use crate::storage::{Record, Tally};
@@ -212,8 +213,12 @@ impl Topic {
             }
         }
         if self.facts.name.is_persistent() {
-            runs.into_iter().for_each(|run| context.log.remember(ledger, run));
+            runs.iter().for_each(|run| context.log.remember(ledger, run.clone()));
             self.dispatch_all(context);
+            let wanted_from = self.subscriptions.values().filter_map(Subscription::wanted_from).min();
+            for run in &runs {
+                context.log.shelve(ledger, run, wanted_from.is_some_and(|wanted| wanted < run.ids().end));
+            }
         } else {
             runs.iter().for_each(|run| self.dispatch_unstored(run, context));
         }

@@ -86,6 +86,7 @@ impl State {
                 self.restore_key(key, &parts)?;
             }
         }
+        self.restore_surroundings();
         // Left by a deletion or a compaction that a crash cut short.
         let used: BTreeSet<_> = self.topics.iter_mut().flat_map(|topic| topic.streams()).collect();
         for stream in self.context.log.store.streams().into_iter().filter(|stream| !used.contains(stream)) {
@@ -96,7 +97,13 @@ impl State {
 
     fn restore_key(&mut self, key: Key, parts: &[Vec<u8>]) -> Result<()> {
         let value = &parts[0];
-        let orphan = || ErrorKind::Storage.because("a stored value belongs to a topic that is not stored");
+        if let Key::Marks(ledger) | Key::Cursor(ledger, _) = key
+            && self.topics.get(ledger).is_none()
+        {
+            tracing::warn!("dropping {key:?}, whose topic was lost to damage");
+            self.context.journal.touch(key);
+            return Ok(());
+        }
         match key {
             Key::LastLedger => self.context.last_ledger = from_json(value)?,
             Key::Tenant(name) => _ = self.tenants.insert(name, from_json(value)?),
@@ -109,17 +116,38 @@ impl State {
                 self.topics.insert(Topic::new(facts, policies, &mut self.context));
             }
             Key::Marks(ledger) => {
-                let marks = &mut self.topics.get(ledger).ok_or_else(orphan)?.marks;
-                parts.iter().try_for_each(|part| from_json(part).map(|part| marks.restore(part)))?;
+                if let Some(topic) = self.topics.get(ledger) {
+                    parts.iter().try_for_each(|part| from_json(part).map(|part| topic.marks.restore(part)))?;
+                }
             }
-            Key::Cursor(ledger, name) => {
-                let topic = self.topics.get(ledger).ok_or_else(orphan)?;
-                let (cursor, properties) = Cursor::restore(parts)?;
-                topic
-                    .subscriptions
-                    .insert(name.clone(), Subscription::new(&topic.facts, name, true, cursor, properties));
-            }
+            Key::Cursor(ledger, name) => self.restore_subscription(ledger, name, parts)?,
         }
         Ok(())
+    }
+
+    fn restore_subscription(&mut self, ledger: u64, name: Arc<str>, parts: &[Vec<u8>]) -> Result<()> {
+        let Some(topic) = self.topics.get(ledger) else { return Ok(()) };
+        let (cursor, properties) = Cursor::restore(parts)?;
+        let mut subscription = Subscription::new(&topic.facts, name.clone(), true, cursor, properties);
+        // Damage took the topic's last entries. New ones will get their ids, and must not count as acked.
+        let end = topic.staged.end.entries;
+        if subscription.cursor.reaches(end) {
+            subscription.move_to(subscription.cursor.first_unacked().min(end), &[], &mut self.context);
+        }
+        topic.subscriptions.insert(name, subscription);
+        Ok(())
+    }
+
+    /// Puts back what a topic needs to be reached, in case damage took it.
+    fn restore_surroundings(&mut self) {
+        let facts: Vec<_> =
+            self.topics.iter_mut().map(|topic| (topic.facts.name.clone(), topic.streams().max())).collect();
+        for (name, last_stream) in facts {
+            self.context.last_ledger = self.context.last_ledger.max(last_stream.unwrap_or(0));
+            if !self.namespaces.contains_key(name.namespace()) {
+                _ = self.create_tenant(name.tenant(), Default::default());
+                _ = self.create_namespace(name.namespace(), Default::default());
+            }
+        }
     }
 }

@@ -157,6 +157,12 @@ impl Subscription {
         context.alarms.insert((due_ms, Alarm::Dispatch { ledger: self.ledger, subscription: self.info.name.clone() }));
     }
 
+    /// From where dispatch will soon read entries, if it has consumers.
+    pub fn wanted_from(&self) -> Option<u64> {
+        let is_reading_back = self.keys.waiting() > 0 || !self.delayed.is_empty();
+        (!self.consumers.is_empty()).then_some(if is_reading_back { 0 } else { self.read })
+    }
+
     pub fn oldest_unacked(&mut self, log: &mut Log) -> Option<Place> {
         let entry = self.cursor.first_unacked().max(log.store.extent(self.ledger).start.entries);
         log.place(self.ledger, entry, &mut self.oldest)

@@ -113,6 +113,18 @@ impl Topic {
 }
 
 impl Facts {
+    pub fn new(name: TopicName, ledger: u64, created_ms: u64) -> Self {
+        Self {
+            partition: name.partition_index(),
+            name,
+            ledger,
+            created_ms,
+            terminated: false,
+            epoch: None,
+            compacted: None,
+        }
+    }
+
     /// The id of the entry before `entry`.
     pub fn id_before(&self, entry: u64) -> MessageId {
         MessageId::new(self.ledger as i64, entry as i64 - 1)

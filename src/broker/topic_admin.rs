@@ -92,15 +92,7 @@ impl State {
         let missing: Vec<_> = names.iter().filter(|name| self.topics.ledger(name).is_none()).cloned().collect();
         for name in &missing {
             let (ledger, created_ms) = (self.context.new_ledger(), self.context.now_ms());
-            let facts = Facts {
-                name: name.clone(),
-                ledger,
-                partition: name.partition_index(),
-                created_ms,
-                terminated: false,
-                epoch: None,
-                compacted: None,
-            };
+            let facts = Facts::new(name.clone(), ledger, created_ms);
             let topic = Topic::new(facts, self.effective_policies(name), &mut self.context);
             topic.save(&mut self.context);
             self.topics.insert(topic);

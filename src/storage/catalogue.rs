@@ -1,14 +1,21 @@
 //! The checkpointed state, in an embedded database: values, stream extents and the index of runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::ManuallyDrop;
+use std::ops::RangeInclusive;
 
+use crc_fast::crc32_iscsi;
 use prost::Message;
-use redb::{Database, ReadableDatabase, ReadableTable, Table, TableDefinition, WriteTransaction};
+use redb::backends::InMemoryBackend;
+use redb::{
+    Database, ReadTransaction, ReadableDatabase, ReadableTable, StorageBackend, Table, TableDefinition,
+    WriteTransaction,
+};
 
 use super::format::Position;
 use super::run::Location;
 use super::segments::SegmentId;
-use super::{Disk, Error, Extent, FORMAT_VERSION, Run, RunRef, Tally, open_database_on};
+use super::{Disk, Error, Extent, FORMAT_VERSION, Run, RunRef, Saved, Tally, open_database_on};
 
 pub(super) const FILE: &str = "catalogue.redb";
 /// The most runs in one index page.
@@ -36,36 +43,87 @@ pub(super) struct Contents {
     pub live_bytes: BTreeMap<SegmentId, u64>,
 }
 
-impl Catalogue {
-    pub fn open(disk: &dyn Disk) -> Result<(Self, Contents), Error> {
-        let database = open_database_on(disk, FILE)?;
-        let read = database.begin_read()?;
-        let mut contents = Contents::default();
+impl Contents {
+    fn read(read: &ReadTransaction) -> Result<Self, Error> {
+        let mut contents = Self::default();
         // The tables appear with the first checkpoint.
-        if read.list_tables()?.next().is_some() {
-            let facts = read.open_table(FACTS)?;
-            let fact = |name| facts.get(name)?.map(|fact| fact.value()).ok_or_else(|| Error::damaged(FILE, name));
-            let version = fact("version")? as u32;
-            if version > FORMAT_VERSION {
-                return Err(Error::NewerFormat { file: FILE.into(), found: version });
-            }
-            contents.position = Position { segment: fact("segment")?, offset: fact("offset")? };
-            for row in read.open_table(VALUES)?.iter()? {
-                let (key, value) = row?;
-                contents.values.push((key.value().to_vec(), value.value().to_vec()));
-            }
-            for row in read.open_table(EXTENTS)?.iter()? {
-                let (stream, numbers) = row?;
-                let numbers = numbers.value();
-                contents.extents.push((stream.value(), Extent { start: tally(&numbers), end: tally(&numbers[3..]) }));
-            }
-            for row in read.open_table(LIVE_BYTES)?.iter()? {
-                let (segment, bytes) = row?;
-                contents.live_bytes.insert(SegmentId(segment.value()), bytes.value());
-            }
+        if read.list_tables()?.next().is_none() {
+            return Ok(contents);
         }
-        drop(read);
+        let facts = read.open_table(FACTS)?;
+        let fact = |name| facts.get(name)?.map(|fact| fact.value()).ok_or_else(|| Error::damaged(FILE, name));
+        let version = fact("version")? as u32;
+        if version > FORMAT_VERSION {
+            return Err(Error::NewerFormat { file: FILE.into(), found: version });
+        }
+        contents.position = Position { segment: fact("segment")?, offset: fact("offset")? };
+        contents.values = sound_values(read)?;
+        for row in read.open_table(EXTENTS)?.iter()? {
+            let (stream, numbers) = row?;
+            let numbers = numbers.value();
+            contents.extents.push((stream.value(), Extent { start: tally(&numbers), end: tally(&numbers[3..]) }));
+        }
+        for row in read.open_table(LIVE_BYTES)?.iter()? {
+            let (segment, bytes) = row?;
+            contents.live_bytes.insert(SegmentId(segment.value()), bytes.value());
+        }
+        Ok(contents)
+    }
+
+    pub fn take_saved(&mut self) -> impl Iterator<Item = (Vec<u8>, Saved)> + use<> {
+        std::mem::take(&mut self.values)
+            .into_iter()
+            .map(|(key, value)| (key, Saved { value: Some(value), ..Saved::default() }))
+    }
+
+    /// The log's segments from the checkpoint on, given the segments that are `present`, in order.
+    pub fn replayed_segments(&self, present: &[SegmentId]) -> RangeInclusive<u64> {
+        let newest = present.iter().rfind(|id| id.is_log()).map_or(0, |id| id.0);
+        self.position.segment.max(1)..=newest.max(self.position.segment)
+    }
+
+    pub fn needed_segments(&self, present: &[SegmentId]) -> impl Iterator<Item = SegmentId> + use<> {
+        let replayed = self.replayed_segments(present).map(SegmentId);
+        self.live_bytes.keys().copied().chain(replayed).collect::<BTreeSet<_>>().into_iter()
+    }
+}
+
+/// Each value has a checksum of its own, so that those of a damaged catalogue can be told apart.
+fn value_checksum(key: &[u8], value: &[u8]) -> [u8; 4] {
+    (crc32_iscsi(key).rotate_left(1) ^ crc32_iscsi(value)).to_le_bytes()
+}
+
+fn sound_values(read: &ReadTransaction) -> Result<Vec<(Vec<u8>, Vec<u8>)>, Error> {
+    let values = read.open_table(VALUES)?;
+    let sound = values.iter()?.map_while(Result::ok).filter_map(|(key, stored)| {
+        let (value, checksum) = stored.value().split_last_chunk()?;
+        (*checksum == value_checksum(key.value(), value)).then(|| (key.value().to_vec(), value.to_vec()))
+    });
+    Ok(sound.collect())
+}
+
+/// The sound values in a damaged catalogue's bytes. Nothing else in it can be trusted.
+pub(super) fn salvage(bytes: &[u8]) -> Option<Contents> {
+    let copy = InMemoryBackend::new();
+    copy.set_len(bytes.len() as u64).and_then(|()| copy.write(0, bytes)).ok()?;
+    let database = ManuallyDrop::new(Database::builder().create_with_backend(copy).ok()?);
+    // With no position, every change that the log still has is applied over these, in order.
+    Some(Contents { values: sound_values(&database.begin_read().ok()?).ok()?, ..Contents::default() })
+}
+
+impl Catalogue {
+    pub fn open(disk: &dyn Disk, name: &str) -> Result<(Self, Contents), Error> {
+        let database = open_database_on(disk, name)?;
+        let contents = Contents::read(&database.begin_read()?)?;
         Ok((Self(database), contents))
+    }
+
+    /// The stream and end of each run that a repair gave up.
+    pub fn lost_runs(&self) -> Result<BTreeSet<PageKey>, Error> {
+        match self.0.begin_read()?.open_table(PAGES_BY_SEGMENT) {
+            Err(redb::TableError::TableDoesNotExist(_)) => Ok(BTreeSet::new()),
+            table => Ok(pages_in(&table?, SegmentId::LOST)?.into_iter().collect()),
+        }
     }
 
     /// The page that holds `entry`.
@@ -138,7 +196,7 @@ impl<'a> Update<'a> {
 
     pub fn set_value(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Error> {
         match value {
-            Some(value) => self.values.insert(key, value)?,
+            Some(value) => self.values.insert(key, &*[value, &value_checksum(key, value)].concat())?,
             None => self.values.remove(key)?,
         };
         Ok(())
@@ -175,7 +233,9 @@ impl<'a> Update<'a> {
             let (segment, end) = (page[0].location.segment, page[page.len() - 1].run.extent.end.entries);
             self.pages.insert((stream, end), &*encode_page(page))?;
             self.pages_by_segment.insert((segment.0, stream, end), ())?;
-            *self.live_bytes.entry(segment).or_default() += stored_bytes(page);
+            if segment != SegmentId::LOST {
+                *self.live_bytes.entry(segment).or_default() += stored_bytes(page);
+            }
         }
         Ok(())
     }
@@ -194,9 +254,13 @@ impl<'a> Update<'a> {
     }
 
     pub fn pages_in(&self, segment: SegmentId) -> Result<Vec<PageKey>, Error> {
-        let rows = self.pages_by_segment.range((segment.0, 0, 0)..=(segment.0, u64::MAX, u64::MAX))?;
-        rows.map(|row| Ok(row?.0.value())).map(|key| key.map(|(_, stream, end)| (stream, end))).collect()
+        pages_in(&self.pages_by_segment, segment)
     }
+}
+
+fn pages_in(table: &impl ReadableTable<(u64, u64, u64), ()>, segment: SegmentId) -> Result<Vec<PageKey>, Error> {
+    let rows = table.range((segment.0, 0, 0)..=(segment.0, u64::MAX, u64::MAX))?;
+    rows.map(|row| Ok(row?.0.value())).map(|key| key.map(|(_, stream, end)| (stream, end))).collect()
 }
 
 fn stored_bytes(runs: &[RunRef]) -> u64 {

@@ -8,7 +8,7 @@ use redb::{BackendError, Database};
 
 use super::{Access, Disk, Error, File, Folder};
 
-const CACHE_BYTES: usize = 8 * 1024 * 1024;
+const CACHE_BYTES: usize = 4 * 1024 * 1024;
 
 /// Opens or creates the database at `path`. The caller makes sure that no other process has it open.
 pub fn open_database(path: &Path) -> Result<Database, Error> {
@@ -20,7 +20,13 @@ pub fn open_database(path: &Path) -> Result<Database, Error> {
 
 /// As [`open_database`], on any disk.
 pub fn open_database_on(disk: &dyn Disk, name: &str) -> Result<Database, Error> {
-    let open = |file| Database::builder().set_cache_size(CACHE_BYTES).create_with_backend(Backend(file));
+    // Reads do not check a page against its checksum, so all are checked here, once.
+    let open = |file| {
+        Database::builder()
+            .set_cache_size(CACHE_BYTES)
+            .set_check_integrity_on_open(true)
+            .create_with_backend(Backend(file))
+    };
     if disk.list()?.iter().any(|file| file == name) {
         let file = disk.open(name, Access::Write)?;
         if file.size()? == 0 {
@@ -28,6 +34,9 @@ pub fn open_database_on(disk: &dyn Disk, name: &str) -> Result<Database, Error> 
         }
         return open(file).map_err(|error| match error {
             redb::DatabaseError::Storage(redb::StorageError::Corrupted(what)) => Error::damaged(name, what),
+            redb::DatabaseError::Storage(redb::StorageError::Io(error)) if is_unreadable(&error) => {
+                Error::damaged(name, error)
+            }
             error => error.into(),
         });
     }
@@ -39,6 +48,10 @@ pub fn open_database_on(disk: &dyn Disk, name: &str) -> Result<Database, Error> 
     disk.rename(&draft, name)?;
     disk.sync()?;
     Ok(database)
+}
+
+fn is_unreadable(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof)
 }
 
 #[derive(Debug)]

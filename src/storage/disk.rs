@@ -36,6 +36,10 @@ pub trait File: Debug + Send + Sync {
     fn resize(&self, size: u64) -> io::Result<()>;
     /// Makes the contents and size durable.
     fn sync(&self) -> io::Result<()>;
+    /// A backup has yet to copy it, so it must not be overwritten.
+    fn is_pinned(&self) -> bool {
+        false
+    }
 }
 
 /// A folder of the real file system.
@@ -53,9 +57,39 @@ impl Folder {
         }
         Ok(Self(path))
     }
+
+    fn gate(&self) -> io::Result<Gate> {
+        fs::File::open(&self.0).map(Gate)
+    }
 }
 
-fn naming(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
+/// A handle on a folder. Changes take a shared lock on it, so that a backup can hold them all up for a moment.
+#[derive(Debug)]
+struct Gate(fs::File);
+
+impl Gate {
+    fn pass<T>(&self, change: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        self.0.lock_shared()?;
+        let outcome = change();
+        self.0.unlock()?;
+        outcome
+    }
+}
+
+#[derive(Debug)]
+struct FolderFile {
+    file: fs::File,
+    /// Present if the file is open for writing.
+    gate: Option<Gate>,
+}
+
+impl FolderFile {
+    fn change(&self, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        self.gate.as_ref().ok_or(io::ErrorKind::PermissionDenied)?.pass(change)
+    }
+}
+
+pub(super) fn naming(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
@@ -70,7 +104,7 @@ impl Disk for Folder {
             // Only a matter of speed: a file system that refuses keeps using the page cache.
             let _ = rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::DIRECT);
         }
-        Ok(Arc::new(file))
+        Ok(Arc::new(FolderFile { file, gate: writes.then(|| self.gate()).transpose()? }))
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
@@ -78,11 +112,11 @@ impl Disk for Folder {
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        fs::rename(self.0.join(from), self.0.join(to))
+        self.gate()?.pass(|| fs::rename(self.0.join(from), self.0.join(to)))
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        fs::remove_file(self.0.join(name))
+        self.gate()?.pass(|| fs::remove_file(self.0.join(name)))
     }
 
     fn sync(&self) -> io::Result<()> {
@@ -95,25 +129,29 @@ impl Disk for Folder {
     }
 }
 
-impl File for fs::File {
+impl File for FolderFile {
     fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
-        self.read_exact_at(out, offset)
+        self.file.read_exact_at(out, offset)
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.write_all_at(bytes, offset)
+        self.change(|| self.file.write_all_at(bytes, offset))
     }
 
     fn size(&self) -> io::Result<u64> {
-        Ok(self.metadata()?.len())
+        Ok(self.file.metadata()?.len())
     }
 
     fn resize(&self, size: u64) -> io::Result<()> {
-        self.set_len(size)
+        self.change(|| self.file.set_len(size))
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.sync_data()
+        self.file.sync_data()
+    }
+
+    fn is_pinned(&self) -> bool {
+        self.file.try_lock().is_err() || self.file.unlock().is_err()
     }
 }
 

@@ -19,7 +19,7 @@ const RECORD_HEAD: usize = 9;
 const RUN_HEAD: usize = 64;
 
 /// A place between two commits.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Position {
     pub segment: u64,
     pub offset: u64,
@@ -101,6 +101,17 @@ impl Record {
             }
     }
 
+    /// The same, holding on to no larger buffer.
+    pub(super) fn detached(self) -> Self {
+        let own = |bytes: Bytes| Bytes::copy_from_slice(&bytes);
+        match self {
+            Self::Run { stream, run, body } => Self::Run { stream, run, body: own(body) },
+            Self::Put { key, value } => Self::Put { key: own(key), value: own(value) },
+            Self::Amend { key, change } => Self::Amend { key: own(key), change: own(change) },
+            Self::Delete { key } => Self::Delete { key: own(key) },
+        }
+    }
+
     /// Fills `out`, which has this record's size, and returns its checksum.
     fn write(&self, out: &mut [u8]) -> u32 {
         let size = out.len() as u32;
@@ -168,6 +179,7 @@ pub(super) struct Commit {
     pub records: Vec<(Record, Range<usize>)>,
     /// The segment was synced up to here before this commit was written.
     pub synced: u64,
+    pub start: usize,
     pub end: usize,
 }
 
@@ -211,11 +223,30 @@ pub(super) fn read_commit(segment: &Bytes, salt: u64, offset: usize) -> Option<C
     let (mut start, end) = (offset + COMMIT_HEAD, offset + size as usize);
     let mut records = Vec::new();
     while start < end {
-        let place = start..start + segment.get(start..end)?.try_get_u32_le().ok()? as usize;
-        let (record, record_sum) = Record::read(segment.slice_ref(segment[..end].get(place.clone())?))?;
+        let (record, record_sum, place) = record_at(segment, start..end)?;
         identity.put_u32_le(record_sum);
         start = place.end;
         records.push((record, place));
     }
-    (sum == checksum(&identity)).then_some(Commit { records, synced: synced.into(), end })
+    (sum == checksum(&identity)).then_some(Commit { records, synced: synced.into(), start: offset, end })
+}
+
+/// Every whole commit from `offset` on, also beyond damage.
+pub(super) fn commits_from(segment: &Bytes, salt: u64, mut offset: usize) -> impl Iterator<Item = Commit> {
+    std::iter::from_fn(move || {
+        let mut starts = memchr::memmem::find_iter(segment.get(offset..)?, &salt.to_le_bytes()).into_owned();
+        let commit = starts.find_map(|start| read_commit(segment, salt, offset + start))?;
+        offset = commit.end;
+        Some(commit)
+    })
+}
+
+/// The record that starts a stretch of a segment and ends within it, with its checksum and place.
+pub(super) fn record_at(segment: &Bytes, stretch: Range<usize>) -> Option<(Record, u32, Range<usize>)> {
+    let bytes = segment.get(stretch.clone())?;
+    let size = u32::from_le_bytes(*bytes.first_chunk()?) as usize;
+    // The kind is looked at first, as a search through damage would otherwise sum megabytes at each byte.
+    let record = bytes.get(..size).filter(|record| record.get(RECORD_HEAD - 1).is_some_and(|kind| *kind <= 3))?;
+    let (record, sum) = Record::read(segment.slice_ref(record))?;
+    Some((record, sum, stretch.start..stretch.start + size))
 }

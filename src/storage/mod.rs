@@ -5,6 +5,7 @@
 //! [`Store`] gathers commits and reads, [`Writer`] puts commits on disk, and [`Checkpointer`] folds the
 //! log into the catalogue and reclaims space. `docs/storage.md` has the format and the reasoning.
 
+mod backup;
 mod catalogue;
 mod checkpoint;
 mod database;
@@ -16,10 +17,12 @@ mod segments;
 #[cfg(test)]
 pub mod simulated;
 mod store;
+mod survey;
 mod writer;
 
 use std::io;
 
+pub use backup::backup;
 pub use checkpoint::{Checkpoint, Checkpointed, Checkpointer};
 pub use database::{open_database, open_database_on};
 pub use disk::{Access, Disk, File, Folder};
@@ -27,6 +30,7 @@ pub use format::Record;
 pub use recovery::{Opened, Saved, open};
 pub use run::{Extent, Run, RunRef, Tally};
 pub use store::Store;
+pub use survey::Survey;
 pub use writer::{Writer, Written};
 
 /// The version of the segment and catalogue formats.
@@ -40,7 +44,7 @@ pub enum Error {
     Io(#[from] io::Error),
     #[error("database: {0}")]
     Database(#[from] redb::Error),
-    #[error("{file} is damaged: {what}. Nothing was deleted; restore the data folder from a backup")]
+    #[error("{file} is damaged: {what}. Nothing was deleted: stop Parkes and run `parkes storage verify`")]
     Damaged { file: String, what: String },
     #[error("{file} has format version {found}, and this Parkes reads up to {FORMAT_VERSION}: run a newer Parkes")]
     NewerFormat { file: String, found: u32 },

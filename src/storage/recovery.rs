@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::catalogue::{self, Catalogue};
-use super::format::{self, FIRST_COMMIT, Position, SegmentHeader};
+use super::format::{self, FIRST_COMMIT, Position};
 use super::run::Location;
 use super::segments::{SegmentId, Segments};
 use super::{Access, Checkpointer, Disk, Error, Record, RunRef, Store, Writer};
@@ -34,26 +34,19 @@ pub fn open(disk: Arc<dyn Disk>, segment_bytes: u64) -> Result<Opened, Error> {
     if !present.is_empty() && !segments.disk.list()?.iter().any(|name| name == catalogue::FILE) {
         return Err(Error::damaged(catalogue::FILE, "it is missing"));
     }
-    let (catalogue, contents) = Catalogue::open(&*segments.disk)?;
-    let start = match contents.position.segment {
-        0 => Position { segment: 1, offset: FIRST_COMMIT },
-        _ => contents.position,
-    };
-    let newest = present.iter().rfind(|id| id.is_log()).map_or(0, |id| id.0).max(contents.position.segment);
-    let replayed = (start.segment..=newest).map(SegmentId);
-    let mut needed = contents.live_bytes.keys().copied().chain(replayed.clone());
-    if let Some(missing) = needed.find(|id| present.binary_search(id).is_err()) {
+    let (catalogue, mut contents) = Catalogue::open(&*segments.disk, catalogue::FILE)?;
+    if let Some(missing) = contents.needed_segments(&present).find(|id| present.binary_search(id).is_err()) {
         return Err(Error::damaged(missing, "it is missing"));
     }
 
-    let catalogue = Arc::new(catalogue);
-    let saved = contents.values.into_iter().map(|(key, value)| (key, Saved { value: Some(value), ..Saved::default() }));
+    let (catalogue, start, replayed) = (Arc::new(catalogue), contents.position, contents.replayed_segments(&present));
+    let saved = contents.take_saved().collect();
     let store = Store::new(segments.clone(), Arc::downgrade(&catalogue), contents.extents);
-    let mut replay = Replay { segments: &segments, store, saved: saved.collect() };
+    let mut replay = Replay { segments: &segments, store, saved };
     let mut end = Position::default();
-    for id in replayed {
+    for id in replayed.clone().map(SegmentId) {
         let from = if id.0 == start.segment { start.offset } else { FIRST_COMMIT };
-        let next = (id.0 < newest).then(|| replay.header(SegmentId(id.0 + 1))).transpose()?;
+        let next = (id.0 < *replayed.end()).then(|| segments.header(SegmentId(id.0 + 1))).transpose()?;
         end = Position { segment: id.0, offset: replay.segment(id, from, next.map(|next| next.previous.offset))? };
     }
     let Replay { mut store, saved, .. } = replay;
@@ -71,16 +64,9 @@ struct Replay<'a> {
 }
 
 impl Replay<'_> {
-    fn header(&self, id: SegmentId) -> Result<SegmentHeader, Error> {
-        let file = self.segments.open(id, Access::Read)?;
-        let mut block = vec![0; file.size()?.min(FIRST_COMMIT) as usize];
-        file.read_at(0, &mut block)?;
-        SegmentHeader::read(id, &block)
-    }
-
     /// Applies a segment's commits and returns where they end. Only the newest segment has no known end.
     fn segment(&mut self, id: SegmentId, from: u64, known_end: Option<u64>) -> Result<u64, Error> {
-        let salt = self.header(id)?.salt;
+        let salt = self.segments.header(id)?.salt;
         let file = self.segments.open(id, Access::Write)?;
         // What a killed process left in the page cache is about to be served as durable.
         file.sync()?;
@@ -99,28 +85,34 @@ impl Replay<'_> {
         }
         self.store.new_bytes += end as u64 - from;
 
-        let later: Vec<_> = memchr::memmem::find_iter(&bytes[end..], &salt.to_le_bytes()).map(|at| end + at).collect();
-        let synced = later.iter().filter_map(|at| format::read_commit(&bytes, salt, *at)).map(|commit| commit.synced);
-        if synced.chain(known_end).any(|synced| synced > end as u64) {
+        let synced_later = format::commits_from(&bytes, salt, end).map(|commit| commit.synced);
+        if synced_later.chain(known_end).any(|synced| synced > end as u64) {
             return Err(Error::damaged(id, format!("the commit at byte {end} was synced and fails its checksum")));
         }
-        if !later.is_empty() {
+        if memchr::memmem::find(&bytes[end..], &salt.to_le_bytes()).is_some() {
             tracing::warn!("{id}: set aside a torn tail from byte {end}; it was written after the last recorded sync");
         }
         Ok(end as u64)
     }
 
     fn apply(&mut self, record: Record, location: Location) {
-        let replaced = |value| Saved { value, amendments: Vec::new(), replayed: true };
         match record {
             Record::Run { stream, run, .. } => self.store.add(stream, RunRef { run, location }),
-            Record::Put { key, value } => _ = self.saved.insert(key.to_vec(), replaced(Some(value.to_vec()))),
-            Record::Delete { key } => _ = self.saved.insert(key.to_vec(), replaced(None)),
-            Record::Amend { key, change } => {
-                let saved = self.saved.entry(key.to_vec()).or_default();
-                saved.amendments.push(change.to_vec());
-                saved.replayed = true;
-            }
+            change => apply_to_values(&mut self.saved, change),
+        }
+    }
+}
+
+pub(super) fn apply_to_values(saved: &mut BTreeMap<Vec<u8>, Saved>, record: Record) {
+    let replaced = |value| Saved { value, amendments: Vec::new(), replayed: true };
+    match record {
+        Record::Run { .. } => {}
+        Record::Put { key, value } => _ = saved.insert(key.to_vec(), replaced(Some(value.to_vec()))),
+        Record::Delete { key } => _ = saved.insert(key.to_vec(), replaced(None)),
+        Record::Amend { key, change } => {
+            let saved = saved.entry(key.to_vec()).or_default();
+            saved.amendments.push(change.to_vec());
+            saved.replayed = true;
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::{Add, AddAssign, Range, Sub};
 
+use super::format::Position;
 use super::segments::SegmentId;
 
 /// An amount of a stream. Counted from the stream's beginning, it is also a place in it.
@@ -87,7 +88,22 @@ pub(super) fn holding(runs: &[RunRef], entry: u64) -> Option<RunRef> {
     runs.get(index).filter(|run| run.run.extent.start.entries <= entry).copied()
 }
 
+impl RunRef {
+    pub(super) fn lost(run: Run) -> Self {
+        Self { run, location: Location::at(SegmentId::LOST, 0..0) }
+    }
+
+    /// A repair gave these entries up. They keep their ids, and cannot be read.
+    pub fn is_lost(&self) -> bool {
+        self.location.segment == SegmentId::LOST
+    }
+}
+
 impl Location {
+    pub fn position(&self) -> Position {
+        Position { segment: self.segment.0, offset: self.offset.into() }
+    }
+
     pub fn at(segment: SegmentId, place: Range<usize>) -> Self {
         Self { segment, offset: place.start as u32, size: place.len() as u32 }
     }

@@ -7,23 +7,30 @@ use parking_lot::Mutex;
 
 use super::disk::{BLOCK, BlockBuffer};
 use super::format::SegmentHeader;
-use super::{Access, Disk, File};
+use super::{Access, Disk, Error, File};
 
 const SPARE: &str = ".spare";
 const DRAFT: &str = "segment.new";
+
+/// True for a file that holds nothing: a spare, or one that is still being made.
+pub(super) fn is_scratch(name: &str) -> bool {
+    name.ends_with(SPARE) || name.ends_with(".new")
+}
 
 /// Names `N.log`, a part of the log, or `N.moved`, which holds runs moved out of mostly dead segments.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct SegmentId(pub u64);
 
 impl SegmentId {
+    /// Where runs that a repair gave up are said to be. No file has this id.
+    pub const LOST: Self = Self(0);
     pub const FIRST_MOVED: Self = Self(1 << 63);
 
     pub fn is_log(self) -> bool {
         self < Self::FIRST_MOVED
     }
 
-    fn parse(name: &str) -> Option<Self> {
+    pub fn parse(name: &str) -> Option<Self> {
         let (number, extension) = name.split_once('.')?;
         let id = Self(number.parse::<u64>().ok()? | if extension == "log" { 0 } else { Self::FIRST_MOVED.0 });
         (id.to_string() == name).then_some(id)
@@ -61,6 +68,13 @@ impl Segments {
         self.disk.open(&id.to_string(), access)
     }
 
+    pub fn header(&self, id: SegmentId) -> Result<SegmentHeader, Error> {
+        let file = self.open(id, Access::Read)?;
+        let mut block = vec![0; file.size()?.min(BLOCK as u64) as usize];
+        file.read_at(0, &mut block)?;
+        SegmentHeader::read(id, &block)
+    }
+
     /// Starts a segment. It gets its name only once its header is durable.
     pub fn begin(&self, header: &SegmentHeader) -> io::Result<Arc<dyn File>> {
         let (spare, access) = match header.id.is_log() {
@@ -84,7 +98,8 @@ impl Segments {
 
     /// Deletes a dead segment, or keeps its file if fewer than `wanted` are spare.
     pub fn retire(&self, id: SegmentId, wanted: usize) -> io::Result<()> {
-        if self.spares() < wanted && id.is_log() && self.open(id, Access::Read)?.size()? >= self.segment_bytes {
+        let file = self.open(id, Access::Read)?;
+        if self.spares() < wanted && id.is_log() && file.size()? >= self.segment_bytes && !file.is_pinned() {
             return self.keep_spare(&id.to_string());
         }
         self.disk.remove(&id.to_string())

@@ -1,5 +1,6 @@
 //! Seeded simulations of the whole broker. `PARKES_SEEDS` sets how many seeds each runs.
 
+mod damage;
 mod lane;
 mod rig;
 mod scenarios;
@@ -95,9 +96,12 @@ impl World {
     }
 }
 
+fn seeds() -> u64 {
+    std::env::var("PARKES_SEEDS").map_or(25, |seeds| seeds.parse().unwrap())
+}
+
 fn simulate(sub_type: SubType) {
-    let seeds = std::env::var("PARKES_SEEDS").map_or(25, |seeds| seeds.parse().unwrap());
-    for seed in (0..seeds).map(|index: u64| 4 * index + sub_type as u64) {
+    for seed in (0..seeds()).map(|index| 4 * index + sub_type as u64) {
         let run = AssertUnwindSafe(|| World::new(seed, sub_type, SimulatedDisk::default()).run());
         assert!(catch_unwind(run).is_ok(), "seed {seed} failed");
     }

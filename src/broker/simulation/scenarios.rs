@@ -12,21 +12,21 @@ use crate::storage::{Access, Disk};
 use crate::wire::proto::{self, subscribe::InitialPosition};
 use crate::wire::{Command, MessageId, SubType, TopicName, entry};
 
-fn name(topic: &str) -> TopicName {
+pub fn name(topic: &str) -> TopicName {
     TopicName::parse(topic).unwrap()
 }
 
-fn rig(settings: Settings) -> Rig {
+pub fn rig(settings: Settings) -> Rig {
     Rig::open(Arc::default(), Settings { keep_alive_interval_seconds: 0, ..settings }, START_US).unwrap()
 }
 
-fn restart(rig: &Rig) -> crate::broker::Result<Rig> {
+pub fn restart(rig: &Rig) -> crate::broker::Result<Rig> {
     let disk = Arc::new(rig.disk.after_power_cut(&mut Rng::with_seed(1)));
     Rig::open(disk, (*rig.state.context.settings).clone(), rig.state.context.now_us)
 }
 
 /// Commits `count` entries together.
-fn publish(rig: &mut Rig, topic: &str, count: usize, payload: &[u8]) {
+pub fn publish(rig: &mut Rig, topic: &str, count: usize, payload: &[u8]) {
     let connection = rig.connect();
     rig.send(connection, Command::Producer(proto::Producer { topic: topic.into(), ..Default::default() }));
     let mut bytes = Vec::new();
@@ -38,7 +38,7 @@ fn publish(rig: &mut Rig, topic: &str, count: usize, payload: &[u8]) {
     rig.state.disconnect(connection, "done");
 }
 
-fn subscribe(rig: &mut Rig, topic: &str, priority: i32, permits: u32) -> u64 {
+pub fn subscribe(rig: &mut Rig, topic: &str, priority: i32, permits: u32) -> u64 {
     let connection = rig.connect();
     let request = proto::Subscribe {
         topic: topic.into(),
@@ -54,7 +54,7 @@ fn subscribe(rig: &mut Rig, topic: &str, priority: i32, permits: u32) -> u64 {
     connection
 }
 
-fn received(rig: &mut Rig, connection: u64) -> Vec<proto::MessageIdData> {
+pub fn received(rig: &mut Rig, connection: u64) -> Vec<proto::MessageIdData> {
     let commands = rig.read(connection).into_iter();
     commands
         .filter_map(
@@ -177,7 +177,7 @@ fn flip_a_bit_of(rig: &Rig, needle: &[u8]) {
 #[test]
 fn damage_before_the_last_recorded_sync_stops_the_start() {
     let mut rig = rig(Settings::default());
-    rig.idle(1).unwrap();
+    rig.idle(2).unwrap();
     publish(&mut rig, "t", 1, b"precious");
     rig.idle(1).unwrap();
     flip_a_bit_of(&rig, b"precious");
