@@ -9,13 +9,14 @@ use parking_lot::Mutex;
 use tokio::time;
 use tokio_util::sync::CancellationToken;
 
-use super::connection::{Connection, Connector, Dial};
+use super::connection::{Connection, Connector, Credentials, Dial};
 use super::session::Backoff;
 use super::{Error, Result, Schema};
 use crate::wire::proto::{self, get_topics, lookup_response, partitioned_metadata_response};
 use crate::wire::{Command, ServerError, TopicName};
 
 const DEFAULT_PORT: u16 = 6650;
+const DEFAULT_TLS_PORT: u16 = 6651;
 const MAX_REDIRECTS: usize = 20;
 
 /// The address to dial, and the broker behind it if that address is a proxy.
@@ -25,22 +26,24 @@ type Slot = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
 
 pub struct Cluster {
     addresses: Vec<String>,
+    is_tls: bool,
     /// The one of `addresses` that answered last.
     current: AtomicUsize,
     connector: Connector,
-    token: Option<String>,
+    credentials: Option<Credentials>,
     pub timeout: Duration,
     connections: Mutex<HashMap<Way, Slot>>,
     dropped: CancellationToken,
 }
 
 impl Cluster {
-    pub fn new(url: &str, connector: Connector, token: Option<String>, timeout: Duration) -> Result<Self> {
+    pub fn new(url: &str, connector: Connector, credentials: Option<Credentials>, timeout: Duration) -> Result<Self> {
         Ok(Self {
             addresses: addresses(url)?,
+            is_tls: is_tls(url),
             current: AtomicUsize::new(0),
             connector,
-            token,
+            credentials,
             timeout,
             connections: Mutex::default(),
             dropped: CancellationToken::new(),
@@ -74,7 +77,7 @@ impl Cluster {
         if let Some(connection) = slot.as_ref().filter(|connection| connection.is_open()) {
             return Ok(Arc::clone(connection));
         }
-        let dial = Dial { address: way.0, proxy_to: way.1, token: self.token.clone() };
+        let dial = Dial { address: way.0, proxy_to: way.1, credentials: self.credentials.clone() };
         let connection = Connection::open(&self.connector, dial, self.dropped.clone()).await?;
         Ok(Arc::clone(slot.insert(connection)))
     }
@@ -116,7 +119,14 @@ impl Cluster {
             if reply.response() == lookup_response::Outcome::Failed {
                 return Err(Error::refused(reply.error(), reply.message()));
             }
-            let broker = addresses(reply.broker_service_url())?.swap_remove(0);
+            let url = if self.is_tls { reply.broker_service_url_tls() } else { reply.broker_service_url() };
+            // Behind a proxy, a broker may have no port of the kind that the client used.
+            let url = if url.is_empty() && reply.proxy_through_service_url() {
+                reply.broker_service_url.as_deref().unwrap_or(reply.broker_service_url_tls())
+            } else {
+                url
+            };
+            let broker = addresses(url)?.swap_remove(0);
             let way = if reply.proxy_through_service_url() && broker != service {
                 (service.clone(), Some(broker))
             } else {
@@ -199,18 +209,22 @@ impl Drop for Cluster {
     }
 }
 
+pub fn is_tls(url: &str) -> bool {
+    url.trim().split_once("://").is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case("pulsar+ssl"))
+}
+
 /// The `host:port` of each host in a service URL. There is at least one.
 fn addresses(url: &str) -> Result<Vec<String>> {
     let invalid = |reason: &str| Error::invalid(format!("invalid service URL {url:?}: {reason}"));
-    let hosts = match url.trim().split_once("://") {
-        Some((scheme, hosts)) if scheme.eq_ignore_ascii_case("pulsar") => hosts,
-        Some(("pulsar+ssl", _)) => return Err(invalid("TLS is not supported")),
-        _ => return Err(invalid("write pulsar://HOST:PORT")),
+    let (hosts, default_port) = match url.trim().split_once("://") {
+        Some((scheme, hosts)) if scheme.eq_ignore_ascii_case("pulsar") => (hosts, DEFAULT_PORT),
+        Some((_, hosts)) if is_tls(url) => (hosts, DEFAULT_TLS_PORT),
+        _ => return Err(invalid("write pulsar://HOST:PORT, or pulsar+ssl://HOST:PORT for TLS")),
     };
     let address = |host: &str| {
         let url = url::Url::parse(&format!("pulsar://{}", host.trim())).map_err(|error| invalid(&error.to_string()))?;
         let host = url.host_str().ok_or_else(|| invalid("it names no host"))?;
-        Ok(format!("{host}:{}", url.port().unwrap_or(DEFAULT_PORT)))
+        Ok(format!("{host}:{}", url.port().unwrap_or(default_port)))
     };
     hosts.split(',').map(address).collect()
 }
@@ -222,7 +236,8 @@ mod tests {
     #[test]
     fn a_service_url_lists_hosts_with_a_default_port() {
         assert_eq!(addresses("pulsar://a, b:1,[::1]:2/").unwrap(), ["a:6650", "b:1", "[::1]:2"]);
-        for url in ["a:6650", "http://a", "pulsar+ssl://a", "pulsar://", "pulsar://a:port"] {
+        assert_eq!(addresses("Pulsar+SSL://a,b:1").unwrap(), ["a:6651", "b:1"]);
+        for url in ["a:6650", "http://a", "pulsar+ssl://", "pulsar://", "pulsar://a:port"] {
             assert!(matches!(addresses(url), Err(Error::Invalid(_))), "{url}");
         }
     }

@@ -44,6 +44,7 @@ mod error;
 mod producer;
 mod reader;
 mod session;
+pub(crate) mod tls;
 
 use std::io;
 use std::sync::Arc;
@@ -53,7 +54,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use cluster::Cluster;
-use connection::{Connector, Stream};
+use connection::{Connector, Credentials, Stream};
 pub use consumer::{
     AckId, Consumer, ConsumerBuilder, ConsumerConfig, DeadLetter, InitialPosition, Message, TopicConfiguration,
     TopicConfigurationBuilder, TopicSelector,
@@ -61,6 +62,7 @@ pub use consumer::{
 pub use error::{Error, Result, Unreadable};
 pub use producer::{Batching, Outgoing, Producer, ProducerBuilder, ProducerConfig, Routing, SendGroup, Unconfirmed};
 pub use reader::{Reader, ReaderBuilder};
+pub use tls::Tls;
 
 pub use crate::wire::proto::Schema;
 pub use crate::wire::{CompressionType, HashingScheme, MessageId, SubType as SubscriptionType, TopicName};
@@ -72,13 +74,15 @@ pub struct Client {
 }
 
 impl Client {
-    /// A client with default settings for `pulsar://host:port`. Several hosts are separated by commas.
+    /// A client with default settings for `pulsar://host:port` or `pulsar+ssl://host:port`. Several hosts are
+    /// separated by commas.
     pub fn new(url: &str) -> Result<Self> {
         Self::builder(url).build()
     }
 
     pub fn builder(url: impl Into<String>) -> ClientBuilder {
-        ClientBuilder { url: url.into(), token: None, timeout: Duration::from_secs(30), connector: None }
+        let timeout = Duration::from_secs(30);
+        ClientBuilder { url: url.into(), token: None, tls: Tls::default(), timeout, connector: None }
     }
 
     pub fn producer(&self, topic: impl Into<String>) -> ProducerBuilder {
@@ -113,6 +117,7 @@ impl Client {
 pub struct ClientBuilder {
     url: String,
     token: Option<String>,
+    tls: Tls,
     timeout: Duration,
     connector: Option<Connector>,
 }
@@ -121,6 +126,12 @@ impl ClientBuilder {
     /// Authenticates with a token, such as a JWT.
     pub fn token(mut self, token: impl Into<String>) -> Self {
         self.token = Some(token.into());
+        self
+    }
+
+    /// For a `pulsar+ssl://` URL. Without a token, the client's certificate is what it authenticates with.
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.tls = tls;
         self
     }
 
@@ -141,8 +152,13 @@ impl ClientBuilder {
     }
 
     pub fn build(self) -> Result<Client> {
-        let connector = self.connector.unwrap_or_else(|| boxed(connect_tcp));
-        Ok(Client { cluster: Arc::new(Cluster::new(&self.url, connector, self.token, self.timeout)?) })
+        let mut connector = self.connector.unwrap_or_else(|| boxed(connect_tcp));
+        let mut credentials = self.token.map(Credentials::Token);
+        if cluster::is_tls(&self.url) {
+            connector = self.tls.secure(connector)?;
+            credentials = credentials.or(self.tls.cert_file.map(|_| Credentials::Certificate));
+        }
+        Ok(Client { cluster: Arc::new(Cluster::new(&self.url, connector, credentials, self.timeout)?) })
     }
 }
 

@@ -6,10 +6,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Client, redirect};
+use reqwest::{Client, ClientBuilder, redirect};
 
 use super::api::{About, ROOT};
 use super::guard::USER_HEADER;
+use crate::client::Tls;
 use crate::control::{self, Arguments, Control, Error, ErrorKind, Remote, Result, Transport};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -53,9 +54,14 @@ pub async fn identify(url: &str) -> Result<Server> {
     Ok(if is_version { Server::Pulsar { version } } else { Server::Other })
 }
 
+/// How every HTTP client must begin: reqwest has no cryptography of its own here, and panics without this.
+pub fn web_client(tls: &Tls) -> Result<ClientBuilder> {
+    Ok(Client::builder().tls_backend_preconfigured(tls.config().map_err(Error::invalid)?))
+}
+
 fn client() -> Result<Client> {
     // A proxy or a redirect would carry the token to someone else.
-    let builder = Client::builder().no_proxy().redirect(redirect::Policy::none());
+    let builder = web_client(&Tls::default())?.no_proxy().redirect(redirect::Policy::none());
     builder.connect_timeout(CONNECT_TIMEOUT).timeout(REPLY_TIMEOUT).build().map_err(Error::failed)
 }
 

@@ -14,7 +14,7 @@ use axum::serve::ListenerExt;
 use axum::{Router, middleware};
 use tokio::net::TcpListener;
 
-pub use client::{Endpoint, Server, connect, identify};
+pub use client::{Endpoint, Server, connect, identify, web_client};
 pub use guard::Admin;
 
 use crate::node::Node;

@@ -31,7 +31,24 @@ pub type Connector = Box<dyn Fn(String) -> BoxFuture<'static, io::Result<Box<dyn
 pub struct Dial {
     pub address: String,
     pub proxy_to: Option<String>,
-    pub token: Option<String>,
+    pub credentials: Option<Credentials>,
+}
+
+#[derive(Clone)]
+pub enum Credentials {
+    Token(String),
+    /// The one that was shown in the TLS handshake.
+    Certificate,
+}
+
+impl Credentials {
+    fn auth_data(&self) -> proto::AuthData {
+        let (method, data) = match self {
+            Self::Token(token) => ("token", token.as_bytes()),
+            Self::Certificate => ("tls", [].as_slice()),
+        };
+        proto::AuthData { auth_method_name: Some(method.into()), auth_data: Some(data.into()) }
+    }
 }
 
 /// An id for a producer or consumer that no other in this process has.

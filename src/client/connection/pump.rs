@@ -14,14 +14,13 @@ use tokio::sync::Notify;
 use tokio::{task, time};
 use tokio_util::sync::CancellationToken;
 
-use super::{Connection, Connector, Dial, End, Endpoint, Routes, Stream};
+use super::{Connection, Connector, Credentials, Dial, End, Endpoint, Routes, Stream};
 use crate::client::{Error, Result};
 use crate::wire::frame::{self, Incoming};
 use crate::wire::per_message::{DeliveryHeader, Receipt};
 use crate::wire::{self, Command, DEFAULT_MAX_MESSAGE_SIZE, FRAME_PADDING, Frame, PROTOCOL_VERSION, proto};
 
 const CLIENT_VERSION: &str = concat!("Parkes-Rust-v", env!("CARGO_PKG_VERSION"));
-const TOKEN_METHOD: &str = "token";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A broker that is silent for this long is pinged, and given as long again.
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
@@ -50,14 +49,19 @@ impl Connection {
             writable: Notify::new(),
             routes: Mutex::new(Some(Routes::default())),
         });
-        tokio::spawn(Arc::clone(&connection).pump(stream, dial.token, shutdown));
+        tokio::spawn(Arc::clone(&connection).pump(stream, dial.credentials, shutdown));
         Ok(connection)
     }
 
-    async fn pump(self: Arc<Self>, stream: Box<dyn Stream>, token: Option<String>, shutdown: CancellationToken) {
+    async fn pump(
+        self: Arc<Self>,
+        stream: Box<dyn Stream>,
+        credentials: Option<Credentials>,
+        shutdown: CancellationToken,
+    ) {
         let (input, output) = io::split(stream);
         let heard = AtomicBool::new(true);
-        let dispatcher = Dispatcher { connection: &self, token, receipts: Vec::new(), deliveries: Vec::new() };
+        let dispatcher = Dispatcher { connection: &self, credentials, receipts: Vec::new(), deliveries: Vec::new() };
         let outcome = tokio::select! {
             biased;
             outcome = dispatcher.read_all(input, &heard) => outcome,
@@ -113,11 +117,13 @@ impl Connection {
 
 async fn greet(connector: &Connector, dial: &Dial) -> io::Result<(Box<dyn Stream>, Command)> {
     let mut stream = connector(dial.address.clone()).await?;
+    let proto::AuthData { auth_method_name, auth_data } =
+        dial.credentials.as_ref().map(Credentials::auth_data).unwrap_or_default();
     let connect = proto::Connect {
         client_version: CLIENT_VERSION.into(),
         protocol_version: Some(PROTOCOL_VERSION),
-        auth_method_name: dial.token.as_ref().map(|_| TOKEN_METHOD.into()),
-        auth_data: dial.token.clone().map(String::into_bytes),
+        auth_method_name,
+        auth_data,
         proxy_to_broker_url: dial.proxy_to.clone(),
         feature_flags: Some(proto::FeatureFlags { supports_auth_refresh: Some(true), ..Default::default() }),
     };
@@ -127,7 +133,11 @@ async fn greet(connector: &Connector, dial: &Dial) -> io::Result<(Box<dyn Stream
     stream.flush().await?;
 
     let foreign = || io::Error::other("what listens there does not speak Pulsar's binary protocol");
-    let size = stream.read_u32().await.map_err(|_| io::Error::other("it closed the connection without a reply"))?;
+    let size = stream.read_u32().await.map_err(|error| match error.kind() {
+        // TLS 1.3 tells of a refused client certificate only now.
+        io::ErrorKind::InvalidData => error,
+        _ => io::Error::other("it closed the connection without a reply"),
+    })?;
     if size as usize > FRAME_PADDING {
         return Err(foreign());
     }
@@ -140,7 +150,7 @@ async fn greet(connector: &Connector, dial: &Dial) -> io::Result<(Box<dyn Stream
 /// Hands incoming frames on, gathered into runs for one endpoint.
 struct Dispatcher<'a> {
     connection: &'a Connection,
-    token: Option<String>,
+    credentials: Option<Credentials>,
     receipts: Vec<Receipt>,
     deliveries: Vec<(DeliveryHeader, Range<usize>)>,
 }
@@ -232,10 +242,9 @@ impl Dispatcher<'_> {
                 return asker.map_or((), |(id, number)| self.tell(id, |consumer| consumer.on_pong(number)));
             }
             Command::AuthChallenge(_) => {
-                let auth_data = self.token.clone().map(String::into_bytes);
                 return connection.send(&Command::AuthResponse(proto::AuthResponse {
                     client_version: Some(CLIENT_VERSION.into()),
-                    response: Some(proto::AuthData { auth_method_name: Some(TOKEN_METHOD.into()), auth_data }),
+                    response: Some(self.credentials.as_ref().map(Credentials::auth_data).unwrap_or_default()),
                     protocol_version: Some(PROTOCOL_VERSION),
                 }));
             }

@@ -6,22 +6,25 @@ use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use url::Url;
 
+use crate::client::Tls;
 use crate::control::functions::{Blob, MAX_PACKAGE_BYTES, Package};
 use crate::control::{Error, Result};
+use crate::http::web_client;
 
 const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(300);
 
-/// Takes a path, or a `file:` or `http:` URL.
+/// Takes a path, or a `file:`, `http:` or `https:` URL.
 pub async fn fetch_package(place: &str) -> Result<Package> {
     let unreadable = |why: String| Error::invalid(format!("cannot read the package {place}: {why}"));
     let (name, content) = match Url::parse(place).ok().filter(|_| place.contains("://") || place.starts_with("file:")) {
         None => (place.to_owned(), read(place.as_ref()).await),
-        Some(url) if url.scheme() == "http" => {
-            (url.path().to_owned(), download(url).await.map_err(|error| error.to_string()))
-        }
+        Some(url) if matches!(url.scheme(), "http" | "https") => (
+            url.path().to_owned(),
+            download(web_client(&Tls::default())?, url).await.map_err(|error| error.to_string()),
+        ),
         Some(url) => match url.to_file_path() {
             Ok(path) if url.scheme() == "file" => (path.to_string_lossy().into_owned(), read(&path).await),
-            _ => return Err(unreadable("only paths, and file: and http: URLs, are supported".into())),
+            _ => return Err(unreadable("only paths, and file:, http: and https: URLs, are supported".into())),
         },
     };
     let content = content.map_err(unreadable)?;
@@ -38,8 +41,8 @@ async fn read(path: &Path) -> Result<Vec<u8>, String> {
     reading.await.map(|_| content).map_err(|error| error.to_string())
 }
 
-async fn download(url: Url) -> reqwest::Result<Vec<u8>> {
-    let mut response = reqwest::Client::new().get(url).timeout(DOWNLOAD_PATIENCE).send().await?.error_for_status()?;
+async fn download(client: reqwest::ClientBuilder, url: Url) -> reqwest::Result<Vec<u8>> {
+    let mut response = client.build()?.get(url).timeout(DOWNLOAD_PATIENCE).send().await?.error_for_status()?;
     let mut content = Vec::new();
     while let Some(chunk) = response.chunk().await?.filter(|_| content.len() <= MAX_PACKAGE_BYTES) {
         content.extend_from_slice(&chunk);

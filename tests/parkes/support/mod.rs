@@ -229,7 +229,8 @@ impl Parkes {
 
     /// An HTTP request to `path`, without a token.
     pub fn request(&self, method: reqwest::Method, path: &str) -> reqwest::RequestBuilder {
-        reqwest::Client::builder().no_proxy().build().unwrap().request(method, format!("{}{path}", self.http_url))
+        let client = parkes::http::web_client(&Default::default()).unwrap().no_proxy().build().unwrap();
+        client.request(method, format!("{}{path}", self.http_url))
     }
 }
 

@@ -109,7 +109,7 @@ impl Broker {
 }
 
 fn http() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().build().unwrap()
+    parkes::http::web_client(&Default::default()).unwrap().no_proxy().build().unwrap()
 }
 
 /// Sends the numbers as text, in as few batches as the producer allows.
