@@ -1,7 +1,7 @@
 //! What is broken, and since when.
 
 use jiff::Timestamp;
-use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use serde_json::{Value, json};
 
 use super::entities::{Listing, Scope};
@@ -79,10 +79,17 @@ impl Screen for OverviewScreen {
             return canvas.centred(inside, welcome(&overview.service_url));
         }
         let height = if area.height >= 36 { area.height / 2 } else { (area.height / 3).max(4) };
-        let rows = [Constraint::Length(height), Constraint::Length(1), Constraint::Fill(1)];
+        let notes = wrap(
+            overview.notes.iter().map(|note| line(Tone::Muted, note)).collect(),
+            Rect { width: area.width - 4, ..area },
+            0,
+        );
+        let rows = [Constraint::Length(height), Constraint::Length(1 + notes.len().min(3) as u16), Constraint::Fill(1)];
         let [charts, totals, findings] = area.layout(&Layout::vertical(rows));
         self.draw_charts(canvas, charts, &overview.samples);
-        draw_totals(canvas, Rect { x: totals.x + 2, width: totals.width - 4, ..totals }, overview);
+        let totals = totals.inner(Margin::new(2, 0));
+        canvas.lines(totals, [Line::default()].into_iter().chain(notes));
+        draw_totals(canvas, totals, overview);
         self.draw_findings(canvas, findings);
     }
 
@@ -115,21 +122,22 @@ impl OverviewScreen {
     }
 
     fn draw_charts(&self, canvas: &mut Canvas, area: Rect, samples: &[Sample]) {
-        let chart = |title, tone, format, value: fn(&Sample) -> f64| Chart {
+        let chart = |title, tone, format, value: fn(&Sample) -> Option<f64>| Chart {
             title,
             tone,
             format,
-            points: samples.iter().map(|sample| (sample.time, value(sample))).collect(),
+            points: samples.iter().map(|sample| (sample.time, value(sample).unwrap_or(0.0))).collect(),
+            measured: samples.iter().any(|sample| value(sample).is_some()),
             marks: &self.marks,
         };
         let rate = |rate| format!("{}/s", amount(rate));
         let charts = [
-            chart("In", Tone::Accent, rate, |it| it.messages_in),
-            chart("Backlog", Tone::Warning, amount, |it| it.backlog as f64),
-            chart("Send p99", Tone::Second, seconds, |it| it.receipt_seconds.unwrap_or(0.0)),
-            chart("Out", Tone::Good, rate, |it| it.messages_out),
-            chart("Written", Tone::Accent, |rate| format!("{}/s", bytes(rate as u64)), |it| it.bytes_in),
-            chart("Backlog size", Tone::Warning, |size| bytes(size as u64), |it| it.backlog_bytes as f64),
+            chart("In", Tone::Accent, rate, |it| Some(it.messages_in)),
+            chart("Backlog", Tone::Warning, amount, |it| Some(it.backlog as f64)),
+            chart("Send p99", Tone::Second, seconds, |it| it.receipt_seconds),
+            chart("Out", Tone::Good, rate, |it| Some(it.messages_out)),
+            chart("Written", Tone::Accent, |rate| format!("{}/s", bytes(rate as u64)), |it| Some(it.bytes_in)),
+            chart("Backlog size", Tone::Warning, |size| bytes(size as u64), |it| Some(it.backlog_bytes as f64)),
         ];
         let rows = vec![Constraint::Fill(1); if area.height >= 14 { 2 } else { 1 }];
         let rows = Layout::vertical(rows).split(area);
@@ -164,7 +172,7 @@ impl OverviewScreen {
 fn investigate(finding: &Finding, cx: &mut Context) {
     let scope = Scope { topic: finding.topic.clone(), subscription: None };
     match (finding.code, &finding.function, &finding.subscription) {
-        (Code::FunctionBehind, ..) => cx.go(Command::Defaults, None),
+        (Code::FunctionBehind | Code::FunctionDrift, ..) => cx.go(Command::Defaults, None),
         (Code::FunctionFailing | Code::FunctionStuck, Some(function), _) => {
             cx.open(FunctionScreen::errors(function.clone()))
         }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::console::canvas::Canvas;
 use crate::console::text::{Line, line};
 use crate::console::theme::Tone;
-use crate::control::cluster::figures;
+use crate::control::cluster::{Flow, figures};
 
 pub enum Value<'a> {
     Text(Cow<'a, str>),
@@ -54,6 +54,22 @@ impl<'a> Cell<'a> {
 
     pub fn bytes(bytes: u64) -> Self {
         Value::Bytes(bytes).into()
+    }
+
+    pub fn rate(flow: Flow) -> Self {
+        Self::maybe(flow.known_rate().map(Value::Amount))
+    }
+
+    pub fn byte_rate(flow: Flow) -> Self {
+        Self::maybe(flow.known_rate().map(|rate| Value::Bytes(rate as u64)))
+    }
+
+    pub fn total(flow: Flow) -> Self {
+        Self::maybe(flow.known_total().map(Value::Count))
+    }
+
+    pub fn only_if(self, known: bool) -> Self {
+        if known { self } else { Value::Missing.into() }
     }
 
     pub fn age(since: Option<Timestamp>) -> Self {

@@ -19,12 +19,17 @@ pub struct Chart<'a> {
     pub format: fn(f64) -> String,
     /// Oldest first.
     pub points: Vec<(Timestamp, f64)>,
+    /// Whether any point is a measurement, and not only a filler.
+    pub measured: bool,
     /// Moments to mark, such as rollouts.
     pub marks: &'a [(Timestamp, String)],
 }
 
 impl Chart<'_> {
     pub fn draw(&self, canvas: &mut Canvas, area: Rect) {
+        if !self.measured {
+            return canvas.placeholder(area, self.title, "not measured");
+        }
         let latest = self.points.last().map_or_else(String::new, |(_, value)| (self.format)(*value));
         let inside = canvas.panel(area, line(Tone::Title, self.title), line(Tone::Strong, latest));
         let (Some((first, _)), Some((last, _))) = (self.points.first(), self.points.last()) else { return };

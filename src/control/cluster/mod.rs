@@ -28,6 +28,8 @@ area! {
         read fn connections() -> Vec<Connection>;
         write fn publish(topic: TopicName, key: Option<String>, payload: String) -> MessageId;
         write fn move_cursor(topic: TopicName, subscription: String, to: CursorMove) -> ();
+        /// Makes a broker load a topic, so that its figures are known.
+        write fn load_topic(topic: TopicName) -> ();
         write fn unload_topic(topic: TopicName) -> ();
         /// Disconnects the topic's clients if it has any.
         write fn delete_topic(topic: TopicName) -> ();
@@ -58,6 +60,8 @@ pub struct Overview {
     /// Oldest first.
     pub samples: Vec<Sample>,
     pub findings: Vec<Finding>,
+    /// What this back end cannot know.
+    pub notes: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,9 +6,16 @@ use std::hash::Hash;
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
-use super::{Consumer, ConsumerState, Disk, Flow, Sample, Snapshot, Subscription, SubscriptionType};
+use super::figures::counted;
 
-const HISTORY: SignedDuration = SignedDuration::from_mins(15);
+use super::{
+    Basis, Consumer, ConsumerState, Disk, Finding, Flow, Overview, Sample, Snapshot, Subscription, SubscriptionType,
+    Summary,
+};
+
+use crate::wire::TopicName;
+
+const HISTORY: SignedDuration = SignedDuration::from_mins(10);
 /// The disk's trend is taken over this long, and not reported before a third of it has passed.
 const TREND: SignedDuration = SignedDuration::from_secs(180);
 /// A consumer that has held the oldest message for this long is not just slow.
@@ -28,6 +35,35 @@ impl Tracker {
     /// Oldest first, about one a second.
     pub fn samples(&self) -> &VecDeque<Sample> {
         &self.samples
+    }
+
+    /// `findings` are worst first.
+    pub fn summary(&self, findings: &[Finding]) -> Summary {
+        let sample = self.samples.back().copied().unwrap_or_default();
+        let connections = self.latest.iter().flat_map(|snapshot| &snapshot.connections);
+        Summary {
+            messages_in: sample.messages_in,
+            messages_out: sample.messages_out,
+            clients: connections.filter(|connection| !connection.internal).count() as u64,
+            findings: findings.len() as u64,
+            worst: findings.first().map(|finding| finding.severity),
+        }
+    }
+
+    pub fn overview(&self, service_url: String, findings: Vec<Finding>) -> Overview {
+        let empty = Snapshot::default();
+        let snapshot = self.latest.as_ref().unwrap_or(&empty);
+        Overview {
+            service_url,
+            topics: snapshot.topics.len() as u64,
+            subscriptions: snapshot.subscriptions.len() as u64,
+            producers: snapshot.producers.len() as u64,
+            consumers: snapshot.subscriptions.iter().map(|it| it.consumers.len() as u64).sum(),
+            disk: snapshot.disk,
+            samples: self.samples.iter().copied().collect(),
+            findings,
+            notes: Vec::new(),
+        }
     }
 
     /// Whether a snapshot taken at `time` will make a sample, and new rates.
@@ -79,7 +115,7 @@ impl Tracker {
             messages_in: now.topics.iter().fold(0.0, |sum, it| sum + it.messages_in.rate),
             messages_out: now.topics.iter().fold(0.0, |sum, it| sum + it.messages_out.rate),
             bytes_in: now.topics.iter().fold(0.0, |sum, it| sum + it.bytes_in.rate),
-            backlog: now.subscriptions.iter().map(|it| it.backlog_messages).sum(),
+            backlog: now.subscriptions.iter().map(|it| it.backlog()).sum(),
             backlog_bytes: pinned_bytes(&now.subscriptions),
             sync_seconds: now.sync_seconds,
             receipt_seconds: now.receipt_seconds,
@@ -114,6 +150,9 @@ struct Pace(Option<f64>);
 
 impl Pace {
     fn follow(self, flow: &mut Flow, before: Option<Flow>) {
+        if flow.basis != Basis::Counted {
+            return;
+        }
         // What is new, or has started again, counted from zero.
         let before = before.filter(|before| before.total <= flow.total).unwrap_or_default();
         *flow = match self.0 {
@@ -134,9 +173,11 @@ fn follow_subscription(subscription: &mut Subscription, old: Option<&Subscriptio
     let oldest = |subscription: &Subscription| subscription.oldest.as_ref().map(|it| it.id);
     let is_due = subscription.backlog_entries > subscription.delayed;
     let unmoved = old.filter(|old| oldest(old) == oldest(subscription));
-    subscription.stalled_since = is_due.then(|| unmoved.and_then(|old| old.stalled_since).unwrap_or(now));
-    if let Some(unmoved) = unmoved {
-        subscription.oldest.clone_from(&unmoved.oldest);
+    // A back end may know better.
+    let since = subscription.stalled_since.or(unmoved.and_then(|old| old.stalled_since));
+    subscription.stalled_since = is_due.then(|| since.unwrap_or(now));
+    if let Some((oldest, known)) = subscription.oldest.as_mut().zip(unmoved.and_then(|old| old.oldest.as_ref())) {
+        oldest.key = oldest.key.take().or_else(|| known.key.clone());
     }
 
     let consumers = index(old.map_or(&[][..], |it| &it.consumers), |it| (it.client.connection, it.id));
@@ -147,7 +188,7 @@ fn follow_subscription(subscription: &mut Subscription, old: Option<&Subscriptio
         pace.follow(&mut consumer.ack_commands, old.map(|it| it.ack_commands));
     }
     let ready = subscription.consumers.iter().filter(|it| it.permits > 0 && !it.at_unacked_limit);
-    let best_priority = ready.map(|it| it.priority).min();
+    let best_priority = ready.filter_map(|it| it.priority).min();
     let states: Vec<_> = subscription.consumers.iter().map(|it| state(subscription, it, best_priority, now)).collect();
     subscription.consumers.iter_mut().zip(states).for_each(|(consumer, state)| consumer.state = state);
 }
@@ -167,7 +208,7 @@ fn state(
         _ if consumer.permits <= 0 && !receiving && subscription.backlog_entries > 0 => ConsumerState::NoPermits,
         _ if held_long => ConsumerState::NotAcking,
         _ if receiving => ConsumerState::Receiving,
-        Some(SubscriptionType::Shared) if best_priority.is_some_and(|best| best < consumer.priority) => {
+        Some(SubscriptionType::Shared) if best_priority.is_some() && best_priority < consumer.priority => {
             ConsumerState::Outranked
         }
         Some(SubscriptionType::KeyShared) if subscription.undispatched() > 0 => ConsumerState::OtherKeys,
@@ -175,10 +216,27 @@ fn state(
     }
 }
 
+impl Snapshot {
+    /// Those of one topic or, without one, of all. A partitioned topic stands for its partitions.
+    pub fn subscriptions_of(&self, topic: Option<&TopicName>) -> Vec<Subscription> {
+        let is_wanted = |it: &&Subscription| topic.is_none_or(|topic| *topic == it.topic || *topic == it.topic.base());
+        self.subscriptions.iter().filter(is_wanted).cloned().collect()
+    }
+}
+
 impl Subscription {
     /// Entries that are due and have not been sent to any consumer.
     pub fn undispatched(&self) -> u64 {
-        self.acks.entries.saturating_sub(self.acks.read) + self.waiting_for_key
+        self.acks.as_ref().map_or(0, |acks| acks.entries.saturating_sub(acks.read)) + self.waiting_for_key
+    }
+
+    /// In messages or, where those are not known, in entries.
+    pub fn backlog(&self) -> u64 {
+        self.backlog_messages.unwrap_or(self.backlog_entries)
+    }
+
+    pub fn backlog_in_words(&self) -> String {
+        counted(self.backlog(), if self.backlog_messages.is_some() { "message" } else { "entry" })
     }
 
     pub fn unacked(&self) -> u64 {

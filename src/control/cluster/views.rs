@@ -13,22 +13,55 @@ use crate::wire::{MessageId, TopicName};
 pub struct Flow {
     pub total: u64,
     pub rate: f64,
+    pub basis: Basis,
     /// The total when the rate was worked out.
     #[serde(skip)]
     pub(super) rated_total: u64,
 }
 
+/// How much of a [`Flow`] a back end knows. What it does not know is zero.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    /// The back end gives the total, and the rate is worked out from it.
+    #[default]
+    Counted,
+    /// The back end gives both.
+    Given,
+    RateOnly,
+    Unknown,
+}
+
 impl From<u64> for Flow {
     fn from(total: u64) -> Self {
-        Self { total, rate: 0.0, rated_total: total }
+        Self { total, rate: 0.0, basis: Basis::Counted, rated_total: total }
     }
 }
 
 impl Flow {
+    pub const UNKNOWN: Self = Self { total: 0, rate: 0.0, basis: Basis::Unknown, rated_total: 0 };
+
+    pub fn rated(rate: f64) -> Self {
+        Self { rate, basis: Basis::RateOnly, ..Self::UNKNOWN }
+    }
+
+    pub fn given(total: u64, rate: f64) -> Self {
+        Self { total, rate, basis: Basis::Given, rated_total: total }
+    }
+
+    pub fn known_rate(self) -> Option<f64> {
+        (self.basis != Basis::Unknown).then_some(self.rate)
+    }
+
+    pub fn known_total(self) -> Option<u64> {
+        matches!(self.basis, Basis::Counted | Basis::Given).then_some(self.total)
+    }
+
     /// How many of these there are for each one of `other`: lately if it is moving, otherwise in all.
     pub fn per(self, other: Self) -> Option<f64> {
-        let lately = (other.rate > 0.0).then(|| self.rate / other.rate);
-        lately.or((other.total > 0).then(|| self.total as f64 / other.total as f64))
+        let ratio = |these: f64, those: f64| (those > 0.0).then(|| these / those);
+        ratio(self.known_rate()?, other.known_rate()?)
+            .or_else(|| ratio(self.known_total()? as f64, other.known_total()? as f64))
     }
 }
 
@@ -50,6 +83,8 @@ pub struct Snapshot {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Topic {
     pub name: TopicName,
+    /// Pulsar knows no figures of a topic that no broker has loaded.
+    pub loaded: bool,
     pub messages_in: Flow,
     pub bytes_in: Flow,
     pub messages_out: Flow,
@@ -79,7 +114,8 @@ pub struct Subscription {
     /// Unknown until a consumer has connected.
     pub kind: Option<SubscriptionType>,
     pub durable: bool,
-    pub backlog_messages: u64,
+    /// Pulsar counts only entries.
+    pub backlog_messages: Option<u64>,
     pub backlog_entries: u64,
     pub backlog_bytes: u64,
     /// Entries of the backlog that are not due yet.
@@ -93,7 +129,7 @@ pub struct Subscription {
     /// The most times that any entry of the backlog has been redelivered.
     pub most_redeliveries: u32,
     pub oldest: Option<Unacked>,
-    pub acks: AckMap,
+    pub acks: Option<AckMap>,
     /// Since when the oldest unacked entry has been the same one.
     pub stalled_since: Option<Timestamp>,
     /// Why dispatch has stopped, if an entry cannot be read.
@@ -140,7 +176,7 @@ pub struct Consumer {
     pub id: u64,
     pub client: Client,
     /// Lower goes first.
-    pub priority: i32,
+    pub priority: Option<i32>,
     pub permits: i64,
     pub unacked: u64,
     pub at_unacked_limit: bool,
@@ -220,7 +256,7 @@ pub struct Connection {
     pub producers: u64,
     pub consumers: u64,
     /// What waits for the client to read it.
-    pub unsent_bytes: u64,
+    pub unsent_bytes: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -18,9 +18,6 @@ use crate::control::{Changes, Cluster, Error, Functions, Result, Traffic};
 use crate::events::interceptor::Removal;
 use crate::wire::{MessageId, TopicName};
 
-/// The overview's charts reach back over this many samples.
-const CHARTED_SAMPLES: usize = 600;
-
 /// Called once, when the node has started.
 pub(super) fn start(node: &Arc<Node>) {
     let watched = node.clone();
@@ -41,11 +38,11 @@ impl Node {
 
     async fn diagnosed<T: Send + 'static>(
         &self,
-        report: impl FnOnce(&Snapshot, &Tracker, Vec<Finding>) -> T + Send + 'static,
+        report: impl FnOnce(&Tracker, Vec<Finding>) -> T + Send + 'static,
     ) -> Result<T> {
         let (functions, defaults, observers) = tokio::try_join!(self.functions(), self.defaults(), self.observers())?;
-        let look = move |snapshot: &Snapshot, tracker: &Tracker| {
-            report(snapshot, tracker, diagnose(tracker, &functions, &defaults.settings, &observers.interceptors))
+        let look = move |_: &Snapshot, tracker: &Tracker| {
+            report(tracker, diagnose(tracker, &functions, &defaults.settings, &observers.interceptors))
         };
         self.monitor.look(&self.broker, look).await
     }
@@ -64,37 +61,17 @@ impl Node {
 #[async_trait]
 impl Cluster for Node {
     async fn summary(&self) -> Result<Summary> {
-        self.diagnosed(|snapshot, tracker, findings| {
-            let sample = tracker.samples().back().copied().unwrap_or_default();
-            Summary {
-                messages_in: sample.messages_in,
-                messages_out: sample.messages_out,
-                clients: snapshot.connections.iter().filter(|connection| !connection.internal).count() as u64,
-                findings: findings.len() as u64,
-                worst: findings.first().map(|finding| finding.severity),
-            }
-        })
-        .await
+        self.diagnosed(|tracker, findings| tracker.summary(&findings)).await
     }
 
     async fn overview(&self) -> Result<Overview> {
         let service_url = self.address.service_url.clone();
-        self.diagnosed(|snapshot, tracker, findings| Overview {
-            service_url,
-            topics: snapshot.topics.len() as u64,
-            subscriptions: snapshot.subscriptions.len() as u64,
-            producers: snapshot.producers.len() as u64,
-            consumers: snapshot.subscriptions.iter().map(|it| it.consumers.len() as u64).sum(),
-            disk: snapshot.disk,
-            samples: tracker.samples().iter().rev().take(CHARTED_SAMPLES).rev().copied().collect(),
-            findings,
-        })
-        .await
+        self.diagnosed(|tracker, findings| tracker.overview(service_url, findings)).await
     }
 
     async fn findings(&self) -> Result<Vec<Finding>> {
         self.monitor.expire().await;
-        self.diagnosed(|_, _, findings| findings).await
+        self.diagnosed(|_, findings| findings).await
     }
 
     async fn topics(&self) -> Result<Vec<Topic>> {
@@ -102,11 +79,7 @@ impl Cluster for Node {
     }
 
     async fn subscriptions(&self, topic: Option<TopicName>) -> Result<Vec<Subscription>> {
-        // A partitioned topic stands for its partitions.
-        let is_wanted = move |it: &&Subscription| {
-            topic.as_ref().is_none_or(|topic| *topic == it.topic || *topic == it.topic.base())
-        };
-        self.look(|snapshot| snapshot.subscriptions.iter().filter(is_wanted).cloned().collect()).await
+        self.look(move |snapshot| snapshot.subscriptions_of(topic.as_ref())).await
     }
 
     async fn producers(&self) -> Result<Vec<Producer>> {
@@ -144,6 +117,11 @@ impl Cluster for Node {
             }
         })
         .await
+    }
+
+    /// Here every topic is always loaded.
+    async fn load_topic(&self, _topic: TopicName) -> Result<()> {
+        Ok(())
     }
 
     async fn unload_topic(&self, topic: TopicName) -> Result<()> {

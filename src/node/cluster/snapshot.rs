@@ -41,6 +41,7 @@ pub fn add_topic(snapshot: &mut Snapshot, stats: &TopicStats) {
     snapshot.subscriptions.extend(stats.subscriptions.iter().map(|it| subscription(it, stats)));
     snapshot.topics.push(Topic {
         name: stats.name.clone(),
+        loaded: true,
         messages_in: stats.published.total.messages.into(),
         bytes_in: stats.published.total.bytes.into(),
         messages_out: stats.dispatched.total.messages.into(),
@@ -79,7 +80,7 @@ fn subscription(stats: &SubscriptionStats, topic: &TopicStats) -> Subscription {
             SubType::KeyShared => SubscriptionType::KeyShared,
         }),
         durable: stats.info.durable,
-        backlog_messages: stats.backlog.messages,
+        backlog_messages: Some(stats.backlog.messages),
         backlog_entries: stats.backlog.entries,
         backlog_bytes: stats.backlog.bytes,
         delayed: stats.delayed,
@@ -95,12 +96,12 @@ fn subscription(stats: &SubscriptionStats, topic: &TopicStats) -> Subscription {
             published: stats.oldest_unacked_ms.map(time),
             key: None,
         }),
-        acks: AckMap {
+        acks: Some(AckMap {
             holes: stats.acked_range_count as u64,
             entries: topic.stored.entries().end.saturating_sub(first),
             read: stats.read_position - first,
             acked: acked.map(|range| (range.start - first, range.end - first)).collect(),
-        },
+        }),
         stalled_since: None,
         read_error: stats.read_error.clone(),
         consumers: stats.consumers.iter().map(|it| consumer(it, stats)).collect(),
@@ -115,7 +116,7 @@ fn consumer(stats: &ConsumerStats, subscription: &SubscriptionStats) -> Consumer
         name: info.name.to_string(),
         id: info.id,
         client: client(&info.connection, info.connected_ms, &info.metadata),
-        priority: info.priority_level,
+        priority: Some(info.priority_level),
         permits: stats.permits,
         unacked: stats.unacked,
         at_unacked_limit: stats.blocked_on_unacked || (subscription.blocked_on_unacked && stats.unacked > 0),
@@ -137,7 +138,7 @@ pub fn connection(ConnectionStats { info, producers, consumers, unsent_bytes }: 
         internal: info.address.parse::<SocketAddr>().is_err(),
         producers: *producers as u64,
         consumers: *consumers as u64,
-        unsent_bytes: *unsent_bytes as u64,
+        unsent_bytes: Some(*unsent_bytes as u64),
     }
 }
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Entity, Scope};
+use super::{Entity, Scope, watch};
 use crate::console::canvas::Canvas;
 use crate::console::command::Command;
+use crate::console::screen::Context;
 use crate::console::screens::{LABEL, fact};
 use crate::console::text::{Line, label};
 use crate::console::theme::Tone;
@@ -36,10 +37,10 @@ impl Row for Consumer {
         Column::text("SUBSCRIPTION", 13, 32, |it| Cell::text(short(&it.subscription))),
         optional(2, Column::text("TOPIC", 14, 32, |it| Cell::text(it.topic.short()))),
         Column::text("STATE", 13, 13, |it| Cell::text(it.state.to_string()).toned(it.state.into())),
-        Column::number("OUT/S", 6, |it| Cell::amount(it.dispatched.rate)),
+        Column::number("OUT/S", 6, |it| Cell::rate(it.dispatched)),
         Column::number("UNACKED", 7, |it| Cell::count(it.unacked)),
         Column::number("PERMITS", 7, |it| Cell::count(it.permits.max(0).unsigned_abs())),
-        optional(1, Column::number("PRIO", 4, |it| Cell::amount(it.priority.into()))),
+        optional(1, Column::number("PRIO", 4, |it| Cell::maybe(it.priority.map(|it| Value::Integer(it.into()))))),
         optional(3, Column::number("IDS/ACK", 7, |it| Cell::maybe(it.acked.per(it.ack_commands).map(Value::Amount)))),
         optional(3, Column::number("LAST ACK", 8, |it| Cell::age(it.last_ack))),
     ];
@@ -65,18 +66,17 @@ impl Entity for Consumer {
         &self.name
     }
 
-    fn traffic(&self) -> Vec<(Field, &str)> {
-        vec![(Field::Topic, self.topic.short()), (Field::Consumer, &self.name)]
+    fn act(&self, _watch: Command, cx: &mut Context) {
+        watch(&[(Field::Topic, self.topic.short()), (Field::Consumer, &self.name)], cx);
     }
 
     fn detail(&self, canvas: &Canvas, _width: usize) -> Vec<Line> {
         let tone = if self.state.is_trouble() { Tone::Bad } else { Tone::Plain };
-        let (sent, acked) = (counted(self.dispatched.total, "message"), count(self.acked.total));
-        let commands = counted(self.ack_commands.total, "command");
-        let own = vec![
-            label("State", LABEL).and(tone, self.state.explanation()),
-            fact("Received", format!("{sent} from {}; acked {acked} in {commands}", self.topic.short())),
-        ];
+        let mut received = format!("{} from {}", counted(self.dispatched.total, "message"), self.topic.short());
+        if let Some((acked, commands)) = self.acked.known_total().zip(self.ack_commands.known_total()) {
+            received += &format!("; acked {} in {}", count(acked), counted(commands, "command"));
+        }
+        let own = vec![label("State", LABEL).and(tone, self.state.explanation()), fact("Received", received)];
         [own, client_facts(&self.client, canvas)].concat()
     }
 }
@@ -85,11 +85,11 @@ impl Row for Producer {
     const COLUMNS: &'static [Column<Self>] = &[
         Column::text("PRODUCER", 16, 44, |it| Cell::text(short(&it.name))),
         Column::text("TOPIC", 16, 44, |it| Cell::text(it.topic.short())),
-        Column::number("IN/S", 6, |it| Cell::amount(it.messages.rate)),
-        Column::number("BYTES/S", 9, |it| Cell::bytes(it.bytes.rate as u64)),
-        optional(2, Column::number("ENTRIES/S", 9, |it| Cell::amount(it.entries.rate))),
+        Column::number("IN/S", 6, |it| Cell::rate(it.messages)),
+        Column::number("BYTES/S", 9, |it| Cell::byte_rate(it.bytes)),
+        optional(2, Column::number("ENTRIES/S", 9, |it| Cell::rate(it.entries))),
         Column::number("PER ENTRY", 9, |it| Cell::maybe(it.messages.per(it.entries).map(Value::Amount))),
-        optional(1, Column::number("SENT", 7, |it| Cell::count(it.messages.total))),
+        optional(1, Column::number("SENT", 7, |it| Cell::total(it.messages))),
         optional(3, Column::text("ADDRESS", 21, 21, |it| Cell::text(&it.client.address))),
     ];
 
@@ -114,14 +114,16 @@ impl Entity for Producer {
         &self.name
     }
 
-    fn traffic(&self) -> Vec<(Field, &str)> {
-        vec![(Field::Topic, self.topic.short()), (Field::Producer, &self.name)]
+    fn act(&self, _watch: Command, cx: &mut Context) {
+        watch(&[(Field::Topic, self.topic.short()), (Field::Producer, &self.name)], cx);
     }
 
     fn detail(&self, canvas: &Canvas, _width: usize) -> Vec<Line> {
-        let (messages, entries) = (counted(self.messages.total, "message"), counted(self.entries.total, "entry"));
-        let sent = fact("Sent", format!("{messages} in {entries}, {}", bytes(self.bytes.total)));
-        [vec![sent], client_facts(&self.client, canvas)].concat()
+        let sent = self.messages.known_total().map(|messages| {
+            let (messages, entries) = (counted(messages, "message"), counted(self.entries.total, "entry"));
+            fact("Sent", format!("{messages} in {entries}, {}", bytes(self.bytes.total)))
+        });
+        sent.into_iter().chain(client_facts(&self.client, canvas)).collect()
     }
 }
 
@@ -131,7 +133,7 @@ impl Row for Connection {
         Column::text("CLIENT", 18, 40, |it| Cell::text(&it.client.version)),
         Column::number("PRODUCERS", 9, |it| Cell::count(it.producers)),
         Column::number("CONSUMERS", 9, |it| Cell::count(it.consumers)),
-        optional(1, Column::number("UNSENT", 8, |it| Cell::bytes(it.unsent_bytes))),
+        optional(1, Column::number("UNSENT", 8, |it| Cell::maybe(it.unsent_bytes.map(Value::Bytes)))),
         Column::number("AGE", 6, |it| Cell::age(Some(it.client.since))),
     ];
 
@@ -154,8 +156,8 @@ impl Entity for Connection {
         &self.client.address
     }
 
-    fn traffic(&self) -> Vec<(Field, &str)> {
-        vec![(Field::Connection, &self.client.address)]
+    fn act(&self, _watch: Command, cx: &mut Context) {
+        watch(&[(Field::Connection, &self.client.address)], cx);
     }
 
     fn detail(&self, canvas: &Canvas, _width: usize) -> Vec<Line> {

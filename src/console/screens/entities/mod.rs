@@ -50,12 +50,15 @@ pub trait Entity: Row {
 
     fn name(&self) -> &str;
 
-    /// The terms of a filter for its traffic.
-    fn traffic(&self) -> Vec<(Field, &str)>;
-
     fn detail(&self, canvas: &Canvas, width: usize) -> Vec<Line>;
 
-    fn act(&self, _command: Command, _cx: &mut Context) {}
+    /// Carries out one of [`Self::COMMANDS`].
+    fn act(&self, command: Command, cx: &mut Context);
+}
+
+/// Opens the traffic that has all these fields.
+fn watch(fields: &[(Field, &str)], cx: &mut Context) {
+    cx.go(Command::Traffic, Some(fields.iter().map(|(field, value)| term(*field, value)).join(" and ")));
 }
 
 pub struct Listing<T> {
@@ -118,10 +121,6 @@ impl<T: Entity> Screen for Listing<T> {
             return cx.go(TABS[tab].0, None);
         }
         match self.table.selected() {
-            Some(row) if command == Command::Watch => {
-                let terms = row.traffic().into_iter().map(|(field, value)| term(field, value));
-                cx.go(Command::Traffic, Some(terms.into_iter().join(" and ")));
-            }
             Some(row) if T::COMMANDS.iter().any(|(own, _)| *own == command) => row.act(command, cx),
             None if command == Command::Publish => topics::publish_to_new(cx),
             _ => self.table.update(command),

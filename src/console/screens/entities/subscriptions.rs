@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Entity, Listing, Scope};
+use super::{Entity, Listing, Scope, watch};
 use crate::console::canvas::Canvas;
 use crate::console::command::Command;
 use crate::console::screen::Context;
@@ -32,12 +32,12 @@ impl Row for Subscription {
             2,
             Column::text("TYPE", 10, 10, |it| Cell::maybe(it.kind.map(|it| Value::Text(it.to_string().into())))),
         ),
-        Column::number("BACKLOG", 7, |it| Cell::count(it.backlog_messages)),
+        Column::number("BACKLOG", 7, |it| Cell::count(it.backlog())),
         optional(3, Column::number("ENTRIES", 7, |it| Cell::count(it.backlog_entries))),
         Column::number("OLDEST", 6, |it| Cell::age(it.oldest.as_ref().and_then(|it| it.published))),
-        Column::number("OUT/S", 6, |it| Cell::amount(it.dispatched.rate)),
+        Column::number("OUT/S", 6, |it| Cell::rate(it.dispatched)),
         optional(4, Column::number("UNACKED", 7, |it| Cell::count(it.unacked()))),
-        optional(4, Column::number("HOLES", 5, |it| Cell::count(it.acks.holes))),
+        optional(4, Column::number("HOLES", 5, |it| Cell::maybe(it.acks.as_ref().map(|it| Value::Count(it.holes))))),
         optional(5, Column::number("IDS/ACK", 7, |it| Cell::maybe(it.acked.per(it.ack_commands).map(Value::Amount)))),
         Column::text("CONSUMERS", 17, 17, consumers),
     ];
@@ -93,52 +93,45 @@ impl Entity for Subscription {
         &self.name
     }
 
-    fn traffic(&self) -> Vec<(Field, &str)> {
-        vec![(Field::Topic, self.topic.short()), (Field::Subscription, &self.name)]
-    }
-
     fn detail(&self, canvas: &Canvas, width: usize) -> Vec<Line> {
         let kind = self.kind.map_or("No consumer yet".into(), |kind| kind.to_string());
         let per_ack = self
             .acked
             .per(self.ack_commands)
             .map_or(String::new(), |it| format!(", {} ids per ack command", amount(it)));
-        let mut backlog = format!("{}, {}", self.backlog(), bytes(self.backlog_bytes));
+        let mut backlog = format!("{}, {}", self.backlog_in_full(), bytes(self.backlog_bytes));
         for (entries, why) in [(self.delayed, "delayed"), (self.waiting_for_key, "waiting for a key")] {
             backlog.extend((entries > 0).then(|| format!("; {} {why}", count(entries))));
         }
+        let redelivered =
+            self.redelivered.known_total().map_or(String::new(), |it| format!(", {} redelivered so far", count(it)));
         let mut lines = vec![
             fact("Type", format!("{kind}{}{per_ack}", if self.durable { "" } else { ", not durable" })),
             fact("Backlog", backlog),
-            fact(
-                "Unacked",
-                format!(
-                    "{} with consumers, {} redelivered so far",
-                    count(self.unacked()),
-                    count(self.redelivered.total)
-                ),
-            ),
+            fact("Unacked", format!("{} with consumers{redelivered}", count(self.unacked()))),
         ];
         let Some(oldest) = &self.oldest else { return lines };
         let mut about = oldest.id.to_string();
         about.extend(oldest.key.as_ref().map(|key| format!(", key {key:?}")));
         about.extend(oldest.published.map(|time| format!(", {} old", age(time, canvas.now))));
         about.extend(self.consumers.iter().find(|it| it.holds_oldest).map(|it| format!(", held by {}", it.name)));
+        lines.push(fact("Oldest", about).clipped(width + LABEL));
+        let Some(acks) = &self.acks else { return lines };
         let legend = [(UNACKED, "unacked"), (ACKED, "acked"), (UNREAD, "not sent yet")]
             .into_iter()
             .fold(label("", LABEL), |legend, ((tone, mark), meaning)| {
                 legend.and(tone, mark).and(Tone::Muted, format!(" {meaning}  "))
             });
-        let span = format!("{} in {}", counted(self.acks.holes, "hole"), counted(self.acks.entries, "entry"));
-        lines.push(fact("Oldest", about).clipped(width + LABEL));
-        lines.push(label("Acks", LABEL).join(strip(&self.acks, width)));
+        let span = format!("{} in {}", counted(acks.holes, "hole"), counted(acks.entries, "entry"));
+
+        lines.push(label("Acks", LABEL).join(strip(acks, width)));
         lines.push(legend.and(Tone::Plain, span));
         lines
     }
 
     fn act(&self, command: Command, cx: &mut Context) {
         let target = Target { topic: self.topic.clone(), subscription: self.name.clone() };
-        let (place, lost) = (target.place(), format!("{} will never be delivered to it.", self.backlog()));
+        let (place, lost) = (target.place(), format!("{} will never be delivered to it.", self.backlog_in_full()));
         match (command, &self.oldest) {
             (Command::Open, _) => {
                 cx.open(Listing::<Consumer>::within(Scope {
@@ -146,8 +139,12 @@ impl Entity for Subscription {
                     subscription: Some(target.subscription),
                 }));
             }
+            (Command::Watch, _) => watch(&[(Field::Topic, self.topic.short()), (Field::Subscription, &self.name)], cx),
             (Command::Peek, Some(oldest)) => cx.open(MessageScreen::stored(target.topic, oldest.id)),
-            (Command::Peek | Command::Skip | Command::ClearBacklog, None) => {
+            (Command::Peek, None) if self.backlog_entries > 0 => {
+                cx.notice(Tone::Warning, "Its oldest message is not known yet.")
+            }
+            (Command::Peek | Command::Skip | Command::ClearBacklog, _) if self.backlog_entries == 0 => {
                 cx.notice(Tone::Warning, format!("{place} has no backlog."));
             }
             (Command::Skip, _) => cx.ask(format!("Skip how many entries of {place}?"), 1, move |text, cx| {
@@ -182,8 +179,10 @@ impl Entity for Subscription {
 }
 
 impl Subscription {
-    fn backlog(&self) -> String {
-        format!("{} in {}", counted(self.backlog_messages, "message"), counted(self.backlog_entries, "entry"))
+    fn backlog_in_full(&self) -> String {
+        let entries = counted(self.backlog_entries, "entry");
+        self.backlog_messages
+            .map_or(entries.clone(), |messages| format!("{} in {entries}", counted(messages, "message")))
     }
 }
 

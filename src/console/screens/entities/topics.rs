@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Entity, Listing, Scope};
+use super::{Entity, Listing, Scope, watch};
 use crate::console::canvas::Canvas;
 use crate::console::command::Command;
 use crate::console::screen::Context;
@@ -21,15 +21,15 @@ use crate::wire::TopicName;
 impl Row for Topic {
     const COLUMNS: &'static [Column<Self>] = &[
         Column::text("TOPIC", 20, 60, |it| Cell::text(it.name.short())),
-        Column::number("IN/S", 6, |it| Cell::amount(it.messages_in.rate)),
-        Column::number("OUT/S", 6, |it| Cell::amount(it.messages_out.rate)),
-        optional(2, Column::number("BYTES/S", 9, |it| Cell::bytes(it.bytes_in.rate as u64))),
-        Column::number("BACKLOG", 7, |it| Cell::count(it.backlog)),
-        Column::number("STORED", 9, |it| Cell::bytes(it.stored_bytes)),
-        Column::number("SUBS", 4, |it| Cell::count(it.subscriptions)),
-        optional(1, Column::number("PRODUCERS", 9, |it| Cell::count(it.producers))),
-        optional(4, Column::number("MESSAGES", 8, |it| Cell::count(it.messages_in.total))),
-        optional(3, Column::number("LAST SEND", 9, |it| Cell::age(it.last_publish))),
+        Column::number("IN/S", 6, |it| Cell::rate(it.messages_in).only_if(it.loaded)),
+        Column::number("OUT/S", 6, |it| Cell::rate(it.messages_out).only_if(it.loaded)),
+        optional(2, Column::number("BYTES/S", 9, |it| Cell::byte_rate(it.bytes_in).only_if(it.loaded))),
+        Column::number("BACKLOG", 7, |it| Cell::count(it.backlog).only_if(it.loaded)),
+        Column::number("STORED", 9, |it| Cell::bytes(it.stored_bytes).only_if(it.loaded)),
+        Column::number("SUBS", 4, |it| Cell::count(it.subscriptions).only_if(it.loaded)),
+        optional(1, Column::number("PRODUCERS", 9, |it| Cell::count(it.producers).only_if(it.loaded))),
+        optional(4, Column::number("MESSAGES", 8, |it| Cell::total(it.messages_in).only_if(it.loaded))),
+        optional(3, Column::number("LAST SEND", 9, |it| Cell::age(it.last_publish).only_if(it.loaded))),
     ];
 
     fn identity(&self) -> String {
@@ -63,11 +63,10 @@ impl Entity for Topic {
         self.name.as_str()
     }
 
-    fn traffic(&self) -> Vec<(Field, &str)> {
-        vec![(Field::Topic, self.name.short())]
-    }
-
     fn detail(&self, canvas: &Canvas, _width: usize) -> Vec<Line> {
+        if !self.loaded {
+            return vec![line(Tone::Muted, "Not loaded by any broker, so its figures are not known.")];
+        }
         let (messages, size) = (counted(self.messages_in.total, "message"), bytes(self.bytes_in.total));
         let published = self.last_publish.map_or(String::new(), |time| format!(", {} ago", age(time, canvas.now)));
         vec![
@@ -80,6 +79,14 @@ impl Entity for Topic {
     fn act(&self, command: Command, cx: &mut Context) {
         let (topic, short) = (self.name.clone(), self.name.short());
         match (command, self.last_entry) {
+            (Command::Open | Command::Peek | Command::Find | Command::Watch, _) if !self.loaded => {
+                let risk = "Pulsar deletes a loaded topic that has no subscription, producer or retention in about a minute, messages and all.";
+                let done = format!("Loaded {short}.");
+                cx.confirm(format!("Load {short}?"), vec![line(Tone::Bad, risk)], |cx| {
+                    cx.act(done, async |it| it.load_topic(topic).await)
+                });
+            }
+            (Command::Watch, _) => watch(&[(Field::Topic, short)], cx),
             (Command::Open, _) => {
                 cx.open(Listing::<Subscription>::within(Scope { topic: Some(topic), subscription: None }))
             }
@@ -100,7 +107,14 @@ impl Entity for Topic {
             (Command::Delete, _) => {
                 let (stored, backlog) = (bytes(self.stored_bytes), counted(self.backlog, "unacked message"));
                 let effect = vec![
-                    line(Tone::Bad, format!("Its {stored} of messages are deleted for good, with {backlog}.")),
+                    line(
+                        Tone::Bad,
+                        if self.loaded {
+                            format!("Its {stored} of messages are deleted for good, with {backlog}.")
+                        } else {
+                            "Its messages are deleted for good.".into()
+                        },
+                    ),
                     line(
                         Tone::Plain,
                         format!("It has {}. A client that reconnects makes it anew, empty.", self.users()),
@@ -118,6 +132,9 @@ impl Entity for Topic {
 
 impl Topic {
     fn users(&self) -> String {
+        if !self.loaded {
+            return "no clients".into();
+        }
         format!("{} and {}", counted(self.producers, "producer"), counted(self.subscriptions, "subscription"))
     }
 }

@@ -145,8 +145,9 @@ async fn fetch(control: Arc<dyn Control>) -> control::Result<Vec<Station>> {
                 let own = subscriptions.get(&(input.clone(), view.function.config.subscription()));
                 let own: &[&Subscription] = own.map_or(&[], Vec::as_slice);
                 let minute = view.status.instances.iter().fold(Counters::default(), |sum, it| sum.plus(it.last_minute));
-                station.rate = own.iter().fold(0.0, |sum, it| sum + it.acked.rate);
-                station.backlog = Some(own.iter().map(|it| it.backlog_messages).sum());
+                station.rate =
+                    own.iter().fold(0.0, |sum, it| sum + it.acked.known_rate().unwrap_or(it.dispatched.rate));
+                station.backlog = Some(own.iter().map(|it| it.backlog()).sum());
                 station.call_seconds = minute.mean_process_ms().map(|ms| ms / 1000.0);
                 station.function = Some(view.clone());
                 (line(view.status.health.into(), "▶ "), Tone::Strong, name.short())

@@ -36,6 +36,8 @@ pub enum Severity {
 pub enum Code {
     DiskFilling,
     UnreadableEntry,
+    DispatchStalled,
+    OutputsLost,
     FunctionFailing,
     FunctionStuck,
     UnackedLimit,
@@ -51,6 +53,7 @@ pub enum Code {
     UngroupedAcks,
     BatchesOfOne,
     FunctionBehind,
+    FunctionDrift,
 }
 
 impl Code {
@@ -79,7 +82,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn new(code: Code, evidence: String, fix: impl Into<String>) -> Self {
+    pub fn new(code: Code, evidence: String, fix: impl Into<String>) -> Self {
         Self {
             code,
             severity: code.severity(),
@@ -94,6 +97,11 @@ impl Finding {
         }
     }
 
+    /// Worst first, and the longest-standing first among equals.
+    pub fn sort(findings: &mut [Self]) {
+        findings.sort_by_key(|finding| (finding.code, finding.since));
+    }
+
     /// Where the trouble is, in a few words.
     pub fn place(&self) -> String {
         match (&self.topic, self.subscription.as_ref().or(self.producer.as_ref()), &self.function) {
@@ -104,7 +112,7 @@ impl Finding {
     }
 }
 
-/// Everything that is wrong, worst first, and the longest-standing first among equals.
+/// Everything that is wrong, worst first.
 pub fn diagnose(
     tracker: &Tracker,
     functions: &[FunctionView],
@@ -116,6 +124,6 @@ pub fn diagnose(
     findings.extend(node::diagnose(snapshot, tracker.samples()));
     findings.extend(functions.iter().flat_map(|it| functions::diagnose(it, defaults, snapshot.time)));
     findings.extend(interceptors.iter().filter_map(node::interceptor_failing));
-    findings.sort_by_key(|finding| (finding.code, finding.since));
+    Finding::sort(&mut findings);
     findings
 }

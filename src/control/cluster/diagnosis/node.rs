@@ -43,7 +43,7 @@ fn disk_pinned(subscription: &Subscription, disk: &Disk) -> Option<Finding> {
     let room = disk.used + disk.free;
     let is_large = subscription.backlog_bytes >= PINNED_BYTES.min((room as f64 * PINNED_SHARE) as u64).max(1);
     let evidence = || {
-        let (pinned, backlog) = (bytes(subscription.backlog_bytes), counted(subscription.backlog_messages, "message"));
+        let (pinned, backlog) = (bytes(subscription.backlog_bytes), subscription.backlog_in_words());
         format!("Its backlog of {backlog} keeps {pinned} on disk, with {} left.", bytes(disk.free))
     };
     let fix = "Let its consumers catch up. If nobody needs these messages, set a TTL or delete the subscription.";

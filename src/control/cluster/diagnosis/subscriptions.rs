@@ -41,7 +41,7 @@ pub(super) fn diagnose(snapshot: &Snapshot, functions: &[FunctionView]) -> Vec<F
 }
 
 impl Finding {
-    pub(super) fn about(self, subscription: &Subscription) -> Self {
+    pub fn about(self, subscription: &Subscription) -> Self {
         Self { topic: Some(subscription.topic.clone()), subscription: Some(subscription.name.clone()), ..self }
     }
 
@@ -76,7 +76,7 @@ impl Stall<'_> {
     }
 
     fn backlog(&self) -> String {
-        counted(self.subscription.backlog_messages, "message")
+        self.subscription.backlog_in_words()
     }
 
     fn holder(&self) -> Option<&Consumer> {
@@ -151,6 +151,7 @@ impl Stall<'_> {
 
     fn ack_hole(&self) -> Option<Finding> {
         let Subscription { acks, delayed, backlog_entries, .. } = self.subscription;
+        let acks = acks.as_ref()?;
         // Delayed delivery makes holes by design.
         if acks.holes == 0 || (*delayed > 0 && self.holder().is_none()) || !self.has_lasted(HOLDING) {
             return None;
@@ -177,7 +178,7 @@ fn unreadable_entry(why: &str) -> Finding {
 fn ungrouped_acks(consumer: &Consumer) -> Option<Finding> {
     let Consumer { acked, ack_commands, .. } = consumer;
     let is_busy = ack_commands.rate >= BUSY_ACKER && ack_commands.total as f64 >= 3.0 * BUSY_ACKER;
-    if !is_busy || acked.total as f64 >= 1.5 * ack_commands.total as f64 {
+    if !is_busy || acked.known_total()? as f64 >= 1.5 * ack_commands.total as f64 {
         return None;
     }
     let evidence =

@@ -15,7 +15,7 @@ fn consumer(id: u64) -> Consumer {
         name: format!("worker-{id}"),
         id,
         client: Client::default(),
-        priority: 0,
+        priority: Some(0),
         permits: 500,
         unacked: 0,
         at_unacked_limit: false,
@@ -30,6 +30,10 @@ fn consumer(id: u64) -> Consumer {
     }
 }
 
+fn holes(holes: u64) -> Option<AckMap> {
+    Some(AckMap { holes, entries: 10, read: 10, acked: Vec::new() })
+}
+
 /// Ten entries that have all been dispatched to the one consumer, the oldest being `entry`.
 fn backlogged(entry: i64) -> Subscription {
     Subscription {
@@ -37,7 +41,7 @@ fn backlogged(entry: i64) -> Subscription {
         name: "billing".into(),
         kind: Some(SubscriptionType::Shared),
         durable: true,
-        backlog_messages: 10,
+        backlog_messages: Some(10),
         backlog_entries: 10,
         backlog_bytes: 1000,
         delayed: 0,
@@ -48,7 +52,7 @@ fn backlogged(entry: i64) -> Subscription {
         redelivered: Flow::default(),
         most_redeliveries: 0,
         oldest: Some(Unacked { id: MessageId::new(1, entry), published: None, key: None }),
-        acks: AckMap { entries: 10, read: 10, ..AckMap::default() },
+        acks: holes(0),
         stalled_since: None,
         read_error: None,
         consumers: vec![Consumer { unacked: 10, holds_oldest: true, ..consumer(1) }],
@@ -79,7 +83,7 @@ fn stalled(seconds: u64, change: impl Fn(&mut Subscription)) -> Vec<Code> {
 fn a_busy_subscription_has_no_findings_whatever_it_looks_like_at_one_moment() {
     let found = codes(120, |second, snapshot| {
         let mut busy = backlogged(second as i64 * 100);
-        (busy.acks.holes, busy.consumers[0].permits, busy.consumers[0].at_unacked_limit) = (3, 0, true);
+        (busy.acks, busy.consumers[0].permits, busy.consumers[0].at_unacked_limit) = (holes(3), 0, true);
         snapshot.subscriptions = vec![busy];
     });
     assert_eq!(found, []);
@@ -89,7 +93,7 @@ fn a_busy_subscription_has_no_findings_whatever_it_looks_like_at_one_moment() {
 fn idle_subscriptions_readers_and_delayed_messages_have_no_findings() {
     assert_eq!(stalled(120, |it| (it.backlog_entries, it.oldest, it.consumers) = (0, None, Vec::new())), []);
     assert_eq!(stalled(120, |it| it.durable = false), []);
-    assert_eq!(stalled(120, |it| (it.delayed, it.acks.holes) = (10, 2)), []);
+    assert_eq!(stalled(120, |it| (it.delayed, it.acks) = (10, holes(2))), []);
 }
 
 #[test]
@@ -99,10 +103,10 @@ fn each_cause_of_a_stall_is_named_once_it_has_lasted() {
         (Code::NoConsumer, 5, |it| it.consumers.clear()),
         (Code::NoPermits, 5, |it| it.consumers[0].permits = 0),
         (Code::UnackedLimit, 5, |it| (it.consumers[0].at_unacked_limit, it.consumers[0].permits) = (true, 0)),
-        (Code::RedeliveryLoop, 5, |it| (it.most_redeliveries, it.acks.holes) = (4, 1)),
+        (Code::RedeliveryLoop, 5, |it| (it.most_redeliveries, it.acks) = (4, holes(1))),
         (Code::KeyBlocked, 5, |it| (it.kind, it.consumers[0].blocking) = (Some(SubscriptionType::KeyShared), 3)),
-        (Code::KeyBlocked, 10, |it| (it.kind, it.acks.holes) = (Some(SubscriptionType::KeyShared), 3)),
-        (Code::AckHole, 10, |it| it.acks.holes = 1),
+        (Code::KeyBlocked, 10, |it| (it.kind, it.acks) = (Some(SubscriptionType::KeyShared), holes(3))),
+        (Code::AckHole, 10, |it| it.acks = holes(1)),
         (Code::NotAcking, 30, |_| {}),
     ];
     for (code, seconds, cause) in causes {
@@ -114,7 +118,7 @@ fn each_cause_of_a_stall_is_named_once_it_has_lasted() {
 fn a_finding_says_who_and_since_when() {
     let tracker = watch(20, |second, snapshot| {
         snapshot.subscriptions = vec![backlogged(second.min(8) as i64)];
-        snapshot.subscriptions[0].acks = AckMap { holes: 1, entries: 40, read: 40, acked: vec![(10, 40)] };
+        snapshot.subscriptions[0].acks = Some(AckMap { holes: 1, entries: 40, read: 40, acked: vec![(10, 40)] });
     });
     let [finding] = &diagnose(&tracker, &[], &Settings::default(), &[])[..] else { panic!("one finding") };
     assert_eq!((finding.consumer.as_deref(), finding.since.unwrap().as_second()), (Some("worker-1"), 1008));
@@ -179,7 +183,7 @@ fn idle_consumers_say_why() {
         consumers[1].state
     };
     assert_eq!(states(|_| {}), ConsumerState::CaughtUp);
-    assert_eq!(states(|it| it.consumers[1].priority = 1), ConsumerState::Outranked);
+    assert_eq!(states(|it| it.consumers[1].priority = Some(1)), ConsumerState::Outranked);
     assert_eq!(states(|it| it.consumers[1].standing_by = true), ConsumerState::StandingBy);
     assert_eq!(states(|it| it.consumers[1].permits = 0), ConsumerState::NoPermits);
     assert_eq!(
