@@ -89,11 +89,17 @@ async fn attach(cluster: &Cluster, session: &Arc<impl Session>) -> Result<Regist
 }
 
 async fn reattach(cluster: &Cluster, session: &Arc<impl Session>, backoff: &mut Backoff) -> Result<Registration> {
+    let mut reported = String::new();
     loop {
         backoff.wait().await;
         match cluster.in_time(attach(cluster, session)).await {
-            Err(error) if !error.is_final() => tracing::warn!(topic = %session.topic(), %error, "reconnecting"),
-            outcome => return outcome,
+            Err(error) if error.is_final() => return Err(error),
+            Err(error) if error.to_string() == reported => {}
+            Err(error) => {
+                reported = error.to_string();
+                tracing::warn!(topic = %session.topic(), %error, "reconnecting");
+            }
+            Ok(registration) => return Ok(registration),
         }
     }
 }

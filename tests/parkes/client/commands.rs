@@ -40,7 +40,7 @@ struct Running(Child, BufReader<ChildStdout>);
 impl Running {
     fn start(parkes: &Parkes, words: &str) -> Self {
         let mut command = parkes.command(&words.split(' ').collect::<Vec<_>>());
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let output = BufReader::new(child.stdout.take().unwrap());
         Self(child, output)
     }
