@@ -1,5 +1,8 @@
 # The function worker. A worker file from Apache Pulsar loads too.
 
+# true lets pip install the requirements.txt of a Python function's package.
+installUserCodeDependencies: false
+
 # What a function's producers use, for each setting that its own producerConfig leaves out.
 #
 # Edit these here, in the console, or with `parkes defaults set KEY=VALUE`. Every change becomes a revision in the

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
+use color_eyre::eyre::WrapErr;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -68,14 +69,14 @@ impl Service {
         Ok(Self { node, stop_http, http })
     }
 
-    /// Finishes the work in hand and saves.
+    /// Finishes the work in hand and saves. Fails if the broker had stopped by itself.
     pub async fn stop(self) -> Result<()> {
         self.stop_http.cancel();
         if tokio::time::timeout(HTTP_GRACE, self.http).await.is_err() {
             tracing::warn!("stopping with HTTP requests unanswered");
         }
         self.node.stop().await;
-        Ok(())
+        self.node.broker.stopped().await.wrap_err("the broker has failed")
     }
 }
 
@@ -99,7 +100,10 @@ pub(super) async fn run(arguments: ServeArgs, context: &Context) -> Result<Exit>
     let address = &service.node.address;
     // A service outlives whoever was reading its output.
     let _ = print_line(&format!("parkes ready {} {}", address.service_url, address.http_url));
-    stop.await;
+    tokio::select! {
+        () = stop => {}
+        _ = service.node.broker.stopped() => {}
+    }
     let again = stop_signal()?;
     tracing::info!("stopping; a second signal stops at once");
     tokio::select! {

@@ -53,8 +53,8 @@ pub fn write_if_missing(path: &Path, template: &str) -> Result<(), Error> {
     write().map_err(|error| Error::new(path, error))
 }
 
-/// Replaces a file so that a crash leaves the old text or the new.
-fn replace(path: &Path, text: &str, like: Option<fs::Metadata>) -> io::Result<()> {
+/// Replaces a file so that a crash leaves the old text or the new. It has the permissions of `like`, or else 0600.
+pub fn replace(path: &Path, text: &str, like: Option<fs::Metadata>) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(text.as_bytes())?;

@@ -1,12 +1,14 @@
 //! Predicts the effect of new settings by writing a function's recent output again with them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
+use std::{fmt, mem};
 
+use itertools::Itertools;
+use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::sample::{self, Opened};
-use super::{BatchBuilder, Footprint, FunctionProducer, RoutingMode, Sample, Settings, Tuning};
+use super::{BatchBuilder, CompressionType, Footprint, FunctionProducer, RoutingMode, Sample, Settings, Tuning};
 use crate::wire::entry::{self, Unpacked};
 use crate::wire::proto::MessageMetadata;
 use crate::wire::{batch, compression};
@@ -64,11 +66,36 @@ struct Sent<'a> {
 }
 
 /// The messages of one entry, and how long they waited for it in all.
-#[derive(Default)]
 struct Group<'a> {
     messages: Vec<&'a Sent<'a>>,
-    bytes: usize,
     waited_ms: f64,
+}
+
+/// What a producer holds for one partition.
+#[derive(Default)]
+struct Held<'a> {
+    messages: Vec<&'a Sent<'a>>,
+    bytes: usize,
+}
+
+impl Sent<'_> {
+    fn key(&self) -> Option<&str> {
+        self.message.metadata.partition_key.as_deref()
+    }
+
+    fn size_in_batch(&self) -> usize {
+        size_of::<u32>() + self.message.metadata.encoded_len() + self.message.payload.len()
+    }
+
+    fn partition(&self, settings: &Settings, partitions: u32) -> u32 {
+        let turn_ms = match (self.key(), settings.message_routing_mode) {
+            (Some(key), _) => return settings.key_hash().partition(key, partitions),
+            (None, RoutingMode::SinglePartition) => return 0,
+            (None, RoutingMode::RoundRobinPartition) => (DELAYS_PER_PARTITION * delay_ms(settings)).max(1.0),
+            (None, RoutingMode::CustomPartition) => 1.0,
+        };
+        ((self.time_ms / turn_ms) as u64 % u64::from(partitions)) as u32
+    }
 }
 
 /// `None` if the sample has nothing that can be read.
@@ -83,7 +110,7 @@ pub fn predict(sample: &Sample, before: &FunctionProducer, after: &Settings) -> 
     let regrouped = |settings| regroup(&sent, settings, &before.tuning, partitions);
     let (groups, added_delay_ms) = if (delay_ms(old), routing(old)) == (delay_ms(after), routing(after)) {
         let same_entry = sent.chunk_by(|a, b| std::ptr::eq(a.entry, b.entry));
-        (same_entry.map(|messages| Group { messages: messages.iter().collect(), ..Group::default() }).collect(), 0.0)
+        (same_entry.map(|messages| Group { messages: messages.iter().collect(), waited_ms: 0.0 }).collect(), 0.0)
     } else {
         let groups = regrouped(after);
         let added_delay_ms = mean_wait_ms(&groups) - mean_wait_ms(&regrouped(old));
@@ -91,9 +118,9 @@ pub fn predict(sample: &Sample, before: &FunctionProducer, after: &Settings) -> 
     };
 
     let messages_per_second = sample::messages_per_second(&entries);
-    let bytes = groups.iter().map(|group| entry_size(&group.messages, after)).sum();
+    let bytes = groups.iter().map(|group| entry_size(&group.messages, after, sample.uncompressed_up_to)).sum();
     let messages = groups.iter().map(|group| group.messages.len()).sum();
-    let keys: BTreeSet<&str> = sent.iter().filter_map(|sent| sent.message.metadata.partition_key.as_deref()).collect();
+    let keys: BTreeSet<&str> = sent.iter().filter_map(Sent::key).collect();
     let moves = |key: &&&str| old.key_hash().partition(key, partitions) != after.key_hash().partition(key, partitions);
     Some(Prediction {
         sampled_messages: sent.len() as u64,
@@ -102,7 +129,7 @@ pub fn predict(sample: &Sample, before: &FunctionProducer, after: &Settings) -> 
         then: Footprint::new(bytes, groups.len(), messages, messages_per_second),
         added_delay_ms,
         moved_keys: (!keys.is_empty()).then(|| keys.iter().filter(moves).count() as f64 / keys.len() as f64),
-        has_keyless: sent.iter().any(|sent| sent.message.metadata.partition_key.is_none()),
+        has_keyless: sent.iter().any(|sent| sent.key().is_none()),
         has_chunks: entries.iter().any(Opened::is_chunk),
     })
 }
@@ -125,52 +152,39 @@ fn timeline<'a>(entries: &'a [Opened], settings: &Settings) -> Vec<Sent<'a>> {
 /// The entries that a producer with `settings` would make of the messages.
 fn regroup<'a>(sent: &'a [Sent<'a>], settings: &Settings, tuning: &Tuning, partitions: u32) -> Vec<Group<'a>> {
     let delay = delay_ms(settings);
-    let max_messages = if delay == 0.0 { 1 } else { tuning.batching_max_messages.unwrap_or(BATCH_MESSAGES) as usize };
+    let limit =
+        tuning.batching_max_messages.unwrap_or(BATCH_MESSAGES).min(tuning.max_pending_messages.unwrap_or(u32::MAX));
+    let max_messages = if settings.batching_disabled { 1 } else { limit as usize };
     let max_bytes = tuning.batching_max_bytes.unwrap_or(BATCH_BYTES) as usize;
-    let close = |mut group: Group<'a>, time_ms: f64| {
-        group.waited_ms = group.messages.iter().map(|sent| time_ms - sent.time_ms).sum();
-        group
+    let due = |held: &Held<'_>| held.messages.first().map(|first| first.time_ms + delay);
+    let send = |held: Held<'a>, time_ms: f64| {
+        let by_key = tuning.batch_builder == Some(BatchBuilder::KeyBased);
+        let entries = held.messages.into_iter().into_group_map_by(|sent| sent.key().filter(|_| by_key)).into_values();
+        entries.map(move |messages| Group {
+            waited_ms: messages.iter().map(|sent| time_ms - sent.time_ms).sum(),
+            messages,
+        })
     };
-    let due = |group: &Group<'_>| group.messages[0].time_ms + delay;
 
-    let mut in_order: Vec<&Sent<'_>> = sent.iter().collect();
-    in_order.sort_by(|a, b| a.time_ms.total_cmp(&b.time_ms));
-    let mut open: BTreeMap<(u32, Option<&str>), Group<'a>> = BTreeMap::new();
-    let mut closed = Vec::new();
-    for sent in in_order {
-        let key = sent.message.metadata.partition_key.as_deref();
-        let partition = match (key, settings.message_routing_mode) {
-            (Some(key), _) => settings.key_hash().partition(key, partitions),
-            (None, RoutingMode::SinglePartition) => 0,
-            (None, RoutingMode::RoundRobinPartition) => {
-                ((sent.time_ms / (DELAYS_PER_PARTITION * delay.max(1.0))) as u64 % u64::from(partitions)) as u32
-            }
-            (None, RoutingMode::CustomPartition) => (sent.time_ms as u64 % u64::from(partitions)) as u32,
-        };
-        let place = (partition, key.filter(|_| tuning.batch_builder == Some(BatchBuilder::KeyBased)));
-        let mut group = open.remove(&place).unwrap_or_default();
-        if !group.messages.is_empty()
-            && (sent.time_ms > due(&group) || group.bytes + sent.message.payload.len() > max_bytes)
+    let mut open: BTreeMap<u32, Held<'a>> = BTreeMap::new();
+    let mut groups = Vec::new();
+    for sent in sent.iter().sorted_by(|a, b| a.time_ms.total_cmp(&b.time_ms)) {
+        let held = open.entry(sent.partition(settings, partitions)).or_default();
+        if let Some(due) = due(held).filter(|&due| sent.time_ms > due || held.bytes + sent.size_in_batch() > max_bytes)
         {
-            let time_ms = due(&group).min(sent.time_ms);
-            closed.push(close(std::mem::take(&mut group), time_ms));
+            groups.extend(send(mem::take(held), due.min(sent.time_ms)));
         }
-        group.messages.push(sent);
-        group.bytes += sent.message.payload.len();
-        if group.messages.len() >= max_messages {
-            closed.push(close(group, sent.time_ms));
-        } else {
-            open.insert(place, group);
+        held.messages.push(sent);
+        held.bytes += sent.size_in_batch();
+        if held.messages.len() >= max_messages {
+            groups.extend(send(mem::take(held), sent.time_ms));
         }
     }
     // The end of the sample cuts the last batches short, so they count only when there is little else.
-    if closed.len() < open.len() {
-        closed.extend(open.into_values().map(|group| {
-            let time_ms = due(&group);
-            close(group, time_ms)
-        }));
+    if groups.len() < open.len() {
+        groups.extend(open.into_values().filter_map(|held| due(&held).map(|due| send(held, due))).flatten());
     }
-    closed
+    groups
 }
 
 fn mean_wait_ms(groups: &[Group<'_>]) -> f64 {
@@ -179,7 +193,7 @@ fn mean_wait_ms(groups: &[Group<'_>]) -> f64 {
 }
 
 /// The size of the entry that holds `messages`.
-fn entry_size(messages: &[&Sent<'_>], settings: &Settings) -> usize {
+fn entry_size(messages: &[&Sent<'_>], settings: &Settings, uncompressed_up_to: usize) -> usize {
     let Sent { entry: source, message: first, .. } = messages[0];
     if source.is_chunk() {
         // A chunk is a piece of compressed bytes, which cannot be compressed again by itself.
@@ -190,13 +204,13 @@ fn entry_size(messages: &[&Sent<'_>], settings: &Settings) -> usize {
         sequence_id: source.metadata.sequence_id,
         publish_time: source.metadata.publish_time,
         schema_version: source.metadata.schema_version.clone(),
+        partition_key: first.metadata.partition_key.clone(),
+        ordering_key: first.metadata.ordering_key.clone(),
         ..MessageMetadata::default()
     };
     let mut payload = Vec::new();
     if settings.batching_disabled {
         metadata.properties = first.metadata.properties.clone();
-        metadata.partition_key = first.metadata.partition_key.clone();
-        metadata.ordering_key = first.metadata.ordering_key.clone();
         metadata.event_time = first.metadata.event_time;
         payload.extend_from_slice(&first.payload);
     } else {
@@ -205,6 +219,7 @@ fn entry_size(messages: &[&Sent<'_>], settings: &Settings) -> usize {
         messages.iter().for_each(|sent| batch::append(&mut payload, &sent.message.metadata, &sent.message.payload));
     }
     metadata.uncompressed_size = Some(payload.len() as u32);
-    metadata.set_compression(settings.compression_type);
-    entry::size(&metadata, compression::compress(settings.compression_type, &payload).len())
+    let codec = if payload.len() > uncompressed_up_to { settings.compression_type } else { CompressionType::None };
+    metadata.compression = (codec != CompressionType::None).then_some(codec.into());
+    entry::size(&metadata, compression::compress(codec, &payload).len())
 }

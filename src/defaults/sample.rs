@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
+use super::{CompressionType, Settings};
 use crate::wire::Entry;
 use crate::wire::entry::Unpacked;
 use crate::wire::proto::MessageMetadata;
@@ -13,6 +13,8 @@ use crate::wire::proto::MessageMetadata;
 pub struct Sample {
     /// One list for each partition, oldest first. A topic without partitions has one list.
     pub partitions: Vec<Vec<Bytes>>,
+    /// The producer leaves a payload of at most this many bytes uncompressed, as Pulsar's Java client does.
+    pub uncompressed_up_to: usize,
 }
 
 /// What some output costs the broker.
@@ -79,9 +81,19 @@ impl Sample {
     pub fn check(&self, settings: &Settings) -> Evidence {
         let entries = self.open();
         let partitions = self.partitions.len() as u32;
-        match entries.iter().find_map(|entry| contradiction(entry, settings, partitions)) {
+        let is_too_small = |entry: &Opened| {
+            let size = entry.metadata.uncompressed_size() as usize;
+            self.uncompressed_up_to > 0
+                && size <= self.uncompressed_up_to
+                && entry.metadata.compression() == CompressionType::None
+        };
+        let contradicts = |entry| {
+            let compression_type = if is_too_small(entry) { CompressionType::None } else { settings.compression_type };
+            contradiction(entry, &Settings { compression_type, ..*settings }, partitions)
+        };
+        match entries.iter().find_map(contradicts) {
             Some(how) => Evidence::Contradicts(how),
-            None if entries.is_empty() => Evidence::Nothing,
+            None if entries.iter().all(is_too_small) => Evidence::Nothing,
             None => Evidence::Agrees(footprint(&entries)),
         }
     }

@@ -41,7 +41,8 @@ impl Node {
         })
         .map_err(StartError::part("the broker"))?;
         let worker = functions::start(&folder, &conf.worker, &broker, &plugins, builtins).await?;
-        let changes = changes::start(&folder, &conf.worker, changes::LocalFleet {}).await?;
+        let fleet = changes::LocalFleet { broker: broker.clone(), worker: worker.clone() };
+        let changes = changes::start(&folder, &conf.worker, fleet).await?;
 
         let node = Arc::new(Self {
             folder,

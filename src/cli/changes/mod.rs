@@ -72,6 +72,9 @@ pub struct PlanArgs {
     /// Make a setting take the cluster default, and inherit again
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
     release: Vec<Setting>,
+    /// On Apache Pulsar, accept that an update turns forwardSourceMessageProperty back on
+    #[arg(long)]
+    accept_property_forwarding: bool,
     /// Show every setting of every function: each layer's value, the winner and why
     #[arg(short, long)]
     verbose: bool,
@@ -113,6 +116,7 @@ impl PlanArgs {
             request: Request { values, pin, release: self.release.iter().copied().collect() },
             precedence: self.precedence,
             predict: true,
+            accept_property_forwarding: self.accept_property_forwarding,
         })
     }
 }

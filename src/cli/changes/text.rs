@@ -114,7 +114,12 @@ pub(super) fn plan(plan: &Plan, verbose: bool) -> String {
             is_set && !decision.is_change() && decision.value != decision.cluster
         });
         let kept: Vec<_> = kept.map(|it| format!("{}: {} ({})", it.setting, it.value, it.why())).collect();
-        if !verbose && function.changes.is_empty() && function.errors.is_empty() && kept.is_empty() {
+        if !verbose
+            && function.changes.is_empty()
+            && function.errors.is_empty()
+            && function.warnings.is_empty()
+            && kept.is_empty()
+        {
             continue;
         }
         lines.add(&function.name);
@@ -229,9 +234,7 @@ pub(super) fn outcome(status: &RolloutStatus) -> String {
             )
         }
         RolloutState::RolledBack => format!("the rollout was rolled back (revision {revision}): {failure}"),
-        _ => format!(
-            "the rollout failed and is not fully put back; Parkes tries again before the next change: {failure}"
-        ),
+        _ => format!("the rollout has neither ended nor been put back; the next change or start settles it: {failure}"),
     }
 }
 

@@ -49,6 +49,7 @@ fn a_mistake_is_named_with_its_line() {
         ("functionDefaults:\n  chunkingEnabled: true", &["chunkingEnabled", "line 3", "batchingDisabled=true"]),
         ("functionDefault:\n  compressionType: ZSTD", &["line 2", "did you mean `functionDefaults`"]),
         ("functionDefaults:\ncompressionType: ZSTD", &["line 3", "indented"]),
+        ("functionDefaults:\n\tcompressionType: ZSTD", &["line 3 is indented with a tab"]),
         ("authenticationEnabled: true", &["authenticationEnabled", "line 2"]),
     ] {
         let error = parse(&format!("workerId: a\n{lines}\n")).unwrap_err();

@@ -231,7 +231,7 @@ impl Driver {
         let bytes = (INSPECTED_BYTES.0 / functions.len().max(1)).max(INSPECTED_BYTES.1);
         for index in functions {
             let (name, settings) = self.target(index);
-            let sample = self.manager.fleet.sample(&name, self.swapped_ms[index], bytes).await;
+            let sample = self.manager.fleet.sample(&name, Some(self.swapped_ms[index]), bytes).await;
             let evidence = sample.map(|sample| sample.check(&settings.values));
             let mut machine = self.shared.machine.lock();
             match evidence {

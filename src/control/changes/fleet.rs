@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use serde_json::{Map, Value};
 
 use crate::control::Result;
-use crate::defaults::{FunctionProducer, Output, Promises, Resolved, Sample, Settings};
+use crate::defaults::{FunctionProducer, Output, Promises, Resolved, Review, Sample, Settings};
 
 /// The functions of a cluster. They are named in full, as `tenant/namespace/name`.
 #[async_trait]
@@ -15,11 +15,26 @@ pub trait Fleet: Send + Sync {
     async fn describe(&self, name: &str) -> Result<Option<(Member, Map<String, Value>)>>;
     /// The topics that a function writes to.
     async fn outputs(&self, name: &str) -> Result<Vec<Output>>;
-    /// The newest entries that a function wrote after `since_ms`, of about `max_bytes` in all.
-    async fn sample(&self, name: &str, since_ms: u64, max_bytes: usize) -> Result<Sample>;
+    /// The newest entries that a function wrote to its output topic, of about `max_bytes` in all.
+    async fn sample(&self, name: &str, since_ms: Option<u64>, max_bytes: usize) -> Result<Sample>;
     async fn reading(&self, name: &str) -> Result<Reading>;
     /// Stores the settings, then swaps the function's producers. Returns in bounded time, even if they are stuck.
     async fn apply(&self, name: &str, settings: &Resolved) -> Result<Swap>;
+
+    /// As [`Self::apply`], for a rollback, which must not be refused for what a rollout would be.
+    async fn put_back(&self, name: &str, settings: &Resolved) -> Result<Swap> {
+        self.apply(name, settings).await
+    }
+
+    /// What this back end has to say about giving `member` the settings `after`, which may be those it has.
+    async fn limits(&self, _member: &Member, _after: &Settings, _accept_forwarding: bool) -> Result<Review> {
+        Ok(Review::default())
+    }
+
+    /// Whether the functions go on running when Parkes ends. An interrupted rollout then waits for the operator.
+    fn outlives_parkes(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -54,6 +69,8 @@ pub struct Swap {
     pub pause_micros: u64,
     /// False if the old producer was stuck, and its pending sends went to the new one.
     pub drained: bool,
+    /// False if the new producer has not reached the broker yet. It keeps trying.
+    pub opened: bool,
 }
 
 /// The file in which operators may also edit the defaults. Errors are for them to read.

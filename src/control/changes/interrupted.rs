@@ -114,9 +114,12 @@ impl Manager {
 
     /// Returns the number of the revision that it added.
     pub(super) async fn restore(&self, restore: Restore) -> Result<Option<u64>> {
+        self.ledger.lock().check()?;
         let put_back = |(name, settings): (String, Resolved)| async move {
             let swap = match self.fleet.describe(&name).await? {
-                Some((member, _)) if member.producer.settings != settings => self.fleet.apply(&name, &settings).await,
+                Some((member, _)) if member.producer.settings != settings => {
+                    self.fleet.put_back(&name, &settings).await
+                }
                 _ => return Ok(()),
             };
             swap.map(drop).map_err(|error| Error::failed(format!("cannot put back the settings of {name}: {error}")))

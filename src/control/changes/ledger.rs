@@ -50,6 +50,8 @@ pub(super) struct Ledger {
     file: Box<dyn DefaultsFile>,
     state: State,
     file_problem: Option<String>,
+    /// A write that failed may yet be on the disk, so nothing is decided until a restart has read what is there.
+    failure: Option<Error>,
 }
 
 impl Ledger {
@@ -66,7 +68,7 @@ impl Ledger {
                 file.read().map(|defaults| State { revision: 0, defaults, in_file: defaults }).map_err(Error::failed)?
             }
         };
-        let mut ledger = Self { database, file, state, file_problem: None };
+        let mut ledger = Self { database, file, state, file_problem: None, failure: None };
         if format.is_none() {
             ledger.write(state, None, Some(Note(FORMAT_KEY, Some(FORMAT.to_string().into()))))?;
         }
@@ -80,6 +82,11 @@ impl Ledger {
     /// The newest revision, or 0.
     pub fn revision(&self) -> u64 {
         self.state.revision
+    }
+
+    /// Fails once a write has.
+    pub fn check(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), Err)
     }
 
     pub fn file(&self) -> (String, Option<String>) {
@@ -134,6 +141,7 @@ impl Ledger {
     }
 
     pub fn pending<P: Pending>(&self) -> Result<Option<P>> {
+        self.check()?;
         read(&self.database, P::KEY)
     }
 
@@ -147,6 +155,7 @@ impl Ledger {
     }
 
     fn write(&mut self, mut state: State, revision: Option<&mut Revision>, note: Option<Note>) -> Result<()> {
+        self.check()?;
         let write = || -> Result<(), Box<dyn std::error::Error>> {
             let transaction = self.database.begin_write()?;
             let (mut records, mut revisions) = (transaction.open_table(RECORDS)?, transaction.open_table(REVISIONS)?);
@@ -167,7 +176,8 @@ impl Ledger {
             drop((records, revisions));
             Ok(transaction.commit()?)
         };
-        write().map_err(failed)?;
+        self.failure = write().err().map(|cause| failed(format!("{cause}; fix the disk, and restart Parkes")));
+        self.check()?;
         self.state = state;
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Makes changes one at a time, and records each as a revision.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -10,8 +11,8 @@ use super::interrupted::{Edit, Restore};
 use super::ledger::{Ledger, Note};
 use super::rollback::{self, Hindsight, Present};
 use super::{
-    DefaultsFile, DefaultsRequest, DefaultsView, Diff, Fleet, Plan, PlanRequest, Revision, RevisionKind, RollbackPlan,
-    RollbackRequest, plan,
+    DefaultsFile, DefaultsRequest, DefaultsView, Diff, Fleet, FunctionDiff, Plan, PlanRequest, Revision, RevisionKind,
+    RollbackPlan, RollbackRequest, plan,
 };
 use crate::control::{Error, Result, author};
 use crate::defaults::Settings;
@@ -116,7 +117,15 @@ impl Manager {
             (ledger.defaults(), ledger.revision(), ledger.newest_first()?)
         };
         let members = self.fleet.members().await?;
-        rollback::plan(newest_first, &Present { revision, defaults, members: &members }, request)
+        let mut plan = rollback::plan(newest_first, &Present { revision, defaults, members: &members }, request)?;
+        let by_name: BTreeMap<_, _> = members.iter().map(|member| (&member.name, member)).collect();
+        for FunctionDiff { name, after, .. } in &plan.functions {
+            let Some((member, after)) = by_name.get(name).zip(after.as_ref()) else { continue };
+            let limits = self.fleet.limits(member, &after.values, true).await?;
+            plan.warnings.extend(limits.warnings.iter().map(|warning| format!("{name}: {warning}")));
+            plan.errors.extend(limits.refusals.iter().map(|refusal| format!("{name}: {refusal}")));
+        }
+        Ok(plan)
     }
 
     pub async fn rollback(&self, request: RollbackRequest) -> Result<Revision> {

@@ -51,6 +51,8 @@ pub struct PlanRequest {
     pub precedence: Precedence,
     /// Whether to read the functions' recent output, and predict the effect on it.
     pub predict: bool,
+    /// On Apache Pulsar, accepts that an update turns `forwardSourceMessageProperty` back on.
+    pub accept_property_forwarding: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -169,12 +171,13 @@ pub(super) async fn build(
     for member in select(fleet.members().await?, &request.functions)? {
         let before = &member.producer.settings;
         let merged = merge(&defaults, Some(before), &request.request, request.precedence);
+        let limits = fleet.limits(&member, &merged.unchecked().values, request.accept_property_forwarding).await?;
         let mut function = FunctionPlan {
             name: member.name.clone(),
             changes: Change::of_function(before, merged.unchecked()),
             settings: Vec::new(),
-            warnings: Vec::new(),
-            errors: Vec::new(),
+            warnings: limits.warnings,
+            errors: limits.refusals,
             prediction: None,
         };
         match merged.resolved() {
@@ -189,7 +192,7 @@ pub(super) async fn build(
     let predictions = if request.predict { changed.len().min(MAX_PREDICTIONS) } else { 0 };
     for (rank, (index, Target { member, after, prediction })) in changed.iter_mut().enumerate() {
         if rank < predictions {
-            let sample = fleet.sample(&member.name, 0, SAMPLE_BYTES / predictions.div_ceil(2)).await?;
+            let sample = fleet.sample(&member.name, None, SAMPLE_BYTES / predictions.div_ceil(2)).await?;
             let (before, after) = (member.producer.clone(), after.values);
             let predicted = tokio::task::spawn_blocking(move || predict(&sample, &before, &after));
             *prediction = predicted.await.map_err(Error::failed)?;
@@ -197,7 +200,9 @@ pub(super) async fn build(
         let outputs = fleet.outputs(&member.name).await?;
         let review = review(&member.producer, &after.values, member.promises, &outputs, prediction.as_ref());
         let function = &mut plan.functions[*index];
-        (function.warnings, function.errors, function.prediction) = (review.warnings, review.refusals, *prediction);
+        function.warnings.extend(review.warnings);
+        function.errors.extend(review.refusals);
+        function.prediction = *prediction;
     }
     Ok((plan, changed.into_iter().map(|(_, target)| target).collect()))
 }

@@ -1,6 +1,7 @@
 //! Serves [`Changes`] from this node.
 
 mod fleet;
+mod sample;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use crate::defaults::Settings;
 use crate::storage;
 
 pub(super) use fleet::LocalFleet;
+pub use fleet::{describe, member};
 
 pub(super) async fn start(
     folder: &DataFolder,
@@ -26,7 +28,7 @@ pub(super) async fn start(
 ) -> Result<Arc<Manager>, StartError> {
     const PART: &str = "the change history";
     let database = storage::open_database(&folder.history_file()).map_err(StartError::part(PART))?;
-    let file = WorkerFile { path: conf.path.clone(), was_blank: conf.is_blank() };
+    let file = WorkerFile::new(conf);
     Manager::open(database, Box::new(file), Arc::new(fleet)).await.map_err(StartError::part(PART))
 }
 
@@ -88,9 +90,16 @@ impl Changes for Node {
     }
 }
 
-struct WorkerFile {
+/// The defaults in `functions_worker.yml`.
+pub struct WorkerFile {
     path: PathBuf,
     was_blank: bool,
+}
+
+impl WorkerFile {
+    pub fn new(conf: &WorkerConf) -> Self {
+        Self { path: conf.path.clone(), was_blank: conf.is_blank() }
+    }
 }
 
 impl DefaultsFile for WorkerFile {

@@ -1,1 +1,3 @@
 //! Defaults, plans, rollouts and rollbacks.
+
+mod defaults;

@@ -99,9 +99,6 @@ impl Gates {
 
     /// The gates that need no full watch to fail.
     pub(super) fn check_errors(&self, before: &Window, after: &Window) -> Result<(), String> {
-        if after.last.failing && !before.last.failing {
-            return Err("error gate: the function is failing, and was not before".into());
-        }
         let received = after.rise(|reading| reading.received);
         let usual = |counter| before.share(counter).max(before.lifetime().share(counter));
         // What the earlier share would give, with three standard deviations for chance.
@@ -121,6 +118,9 @@ impl Gates {
         if errors >= MIN_ERRORS && errors as f64 > by_chance(|reading| reading.errors) + allowed {
             let share = 100.0 * usual(|reading| reading.errors);
             return Err(format!("error gate: {errors} errors in {received} inputs, against {share:.1}% before"));
+        }
+        if after.last.failing && !before.last.failing {
+            return Err("error gate: the function is failing, and was not before".into());
         }
         Ok(())
     }

@@ -247,6 +247,12 @@ impl Rollout {
         let is_live = self.tracked[index].is_live();
         let progress = &mut self.status.functions[index];
         match swap {
+            Ok(swap) if is_live && !swap.opened => {
+                self.fail_function(
+                    index,
+                    "its new producer cannot reach its topic; see `parkes functions status`".into(),
+                );
+            }
             Ok(swap) if is_live => {
                 progress.phase = Phase::Watching;
                 progress.pause_ms = Some(swap.pause_micros as f64 / 1000.0);

@@ -50,7 +50,7 @@ pub enum RolloutState {
     RollingBack,
     Done,
     RolledBack,
-    /// It could not put everything back. Parkes tries again before the next change, and at the next start.
+    /// It could neither be saved nor put back. The next change, or the next start, settles it.
     Failed,
 }
 

@@ -1,6 +1,7 @@
 //! The manager on virtual time, over simulated functions whose behaviour follows from their settings.
 
 mod history;
+mod power;
 mod rollouts;
 
 use std::collections::BTreeMap;
@@ -90,7 +91,7 @@ impl Fleet for World {
         Ok(vec![Output { topic: "out".into(), partitions: 0, persistent: true, key_shared_subscriptions: Vec::new() }])
     }
 
-    async fn sample(&self, name: &str, _: u64, _: usize) -> Result<Sample> {
+    async fn sample(&self, name: &str, _: Option<u64>, _: usize) -> Result<Sample> {
         let function = &self.functions.lock()[name];
         let is_deaf = function.fault() == Fault::IgnoresSettings;
         let codec =
@@ -99,7 +100,7 @@ impl Fleet for World {
             MessageMetadata { compression: Some(codec.into()), uncompressed_size: Some(2), ..Default::default() };
         let mut entry = Vec::new();
         wire::entry::write(&mut entry, &metadata, &wire::compression::compress(codec, b"hi"));
-        Ok(Sample { partitions: vec![vec![entry.into(); function.per_second.min(1) as usize]] })
+        Ok(Sample { partitions: vec![vec![entry.into(); function.per_second.min(1) as usize]], ..Sample::default() })
     }
 
     async fn reading(&self, name: &str) -> Result<Reading> {
@@ -118,7 +119,7 @@ impl Fleet for World {
         self.swapped.lock().push(name.rsplit('/').next().unwrap().to_owned());
         match function.fault() {
             Fault::CannotSwap => Err(Error::failed("no room")),
-            _ => Ok(Swap { pause_micros: 1, drained: true }),
+            _ => Ok(Swap { pause_micros: 1, drained: true, opened: true }),
         }
     }
 }
