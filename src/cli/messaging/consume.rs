@@ -25,6 +25,7 @@ const MESSAGES_AT_A_TIME: u64 = 1000;
 
 #[derive(Args)]
 pub struct Arguments {
+    /// The topics to read, with all their partitions
     #[arg(value_name = "TOPIC")]
     topics: Vec<String>,
     /// Also read the topics that match, now or later, such as 'orders-.*'
@@ -38,7 +39,7 @@ pub struct Arguments {
     /// The subscription, which is created if it does not exist
     #[arg(short, long, value_name = "NAME", alias = "subscription-name", required_unless_present = "config")]
     subscription: Option<String>,
-    /// [default: Exclusive]
+    /// How the subscription's consumers share its messages [default: Exclusive]
     #[arg(short = 't', long, value_name = "TYPE", ignore_case = true, value_parser = flags::subscription_types())]
     subscription_type: Option<SubscriptionType>,
     /// Where a new subscription starts [default: Latest]
@@ -77,7 +78,7 @@ pub struct Arguments {
     /// Move a message to the dead-letter topic after this many redeliveries
     #[arg(long, value_name = "N")]
     max_redeliver_count: Option<u32>,
-    /// [default: TOPIC-SUBSCRIPTION-DLQ]
+    /// Where those messages go [default: TOPIC-SUBSCRIPTION-DLQ]
     #[arg(long, value_name = "TOPIC", requires = "max_redeliver_count")]
     dead_letter_topic: Option<String>,
 }

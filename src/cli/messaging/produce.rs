@@ -21,6 +21,7 @@ const LINES_AT_A_TIME: usize = 1000;
 
 #[derive(Args)]
 pub struct Arguments {
+    /// The topic, such as orders or persistent://tenant/namespace/orders
     topic: String,
     #[command(flatten)]
     broker: BrokerFlags,
@@ -42,6 +43,7 @@ pub struct Arguments {
     /// The first line's sequence id; the others count on from it
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..1 << 62))]
     first_sequence_id: Option<u64>,
+    /// How to compress each entry
     #[arg(long, value_name = "CODEC", default_value = "NONE", ignore_case = true, value_parser = flags::compression_types())]
     compression_type: CompressionType,
     /// Send each message as an entry of its own

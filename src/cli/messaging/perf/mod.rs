@@ -40,6 +40,7 @@ pub struct Arguments {
     /// How many keys take turns; 0 sends none
     #[arg(long, value_name = "N", default_value_t = 0)]
     keys: u16,
+    /// How to compress each entry
     #[arg(long, value_name = "CODEC", default_value = "NONE", ignore_case = true, value_parser = flags::compression_types())]
     compression_type: CompressionType,
     /// Split messages that are over the broker's limit
@@ -63,6 +64,7 @@ pub struct Arguments {
     /// A subscription to use and keep [default: a new one, deleted afterwards]
     #[arg(short, long, value_name = "NAME")]
     subscription: Option<String>,
+    /// How the consumers share the messages
     #[arg(short = 't', long, value_name = "TYPE", default_value = "Shared", ignore_case = true)]
     #[arg(value_parser = flags::subscription_types())]
     subscription_type: SubscriptionType,
