@@ -126,7 +126,9 @@ impl Shared {
     pub async fn run(self: Arc<Self>, dropped: CancellationToken) {
         let timer = run_timer(&self.rearm, |now| {
             let state = &mut *self.state.lock();
-            state.sources.values_mut().for_each(|source| source.tick(now, &mut state.inbox));
+            // All topics flush together, so that a thousand of them wake the timer no more often than one.
+            let acks_are_due = state.sources.values().filter_map(|source| source.acks.deadline()).any(|due| due <= now);
+            state.sources.values_mut().for_each(|source| source.tick(now, acks_are_due, &mut state.inbox));
             state.alarm = Alarm(state.sources.values().filter_map(Source::deadline).min());
             state.alarm.0
         });

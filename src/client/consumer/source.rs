@@ -221,8 +221,8 @@ impl Source {
         earliest(self.acks.deadline(), self.redeliveries.deadline())
     }
 
-    pub fn tick(&mut self, now: Instant, inbox: &mut Inbox) {
-        if self.acks.take_deadline(now) {
+    pub fn tick(&mut self, now: Instant, acks_are_due: bool, inbox: &mut Inbox) {
+        if acks_are_due && self.acks.take_deadline() {
             self.flush_and_prove();
         }
         let due = self.redeliveries.take_due(now);

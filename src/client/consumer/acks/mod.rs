@@ -228,9 +228,9 @@ impl AckTracker {
         self.deadline
     }
 
-    /// Whether the deadline has come, in which case it is cleared.
-    pub fn take_deadline(&mut self, now: Instant) -> bool {
-        self.deadline.take_if(|deadline| *deadline <= now).is_some()
+    /// Clears the deadline, and returns whether there was one.
+    pub fn take_deadline(&mut self) -> bool {
+        self.deadline.take().is_some()
     }
 
     /// Sends the highest cumulative ack, then the individual ones in as few commands as the broker takes.
