@@ -105,7 +105,8 @@ impl<T: Entity> Screen for Listing<T> {
 
     fn offers(&self) -> Vec<Offer> {
         let on_selection = T::COMMANDS.iter().map(|(command, label)| {
-            let needs_row = *command != Command::Publish;
+            // A first message makes the first topic.
+let needs_row = *command != Command::Publish || !self.table.is_loaded();
             command.offer(label).unless(needs_row && self.table.selected().is_none(), "Nothing is selected.")
         });
         on_selection.chain([Command::Sort.offer("sort"), Command::Reverse.offer("reverse")]).collect()

@@ -50,7 +50,7 @@ pub struct TrafficScreen {
 impl Row for Event {
     const COLUMNS: &'static [Column<Self>] = &[
         Column::text("TIME", 12, 12, |it| Cell::from(Value::Time(it.time)).toned(Tone::Muted)),
-        Column::text("EVENT", 10, 18, |it| Value::Drawn(kind(it.kind)).into()),
+        Column::text("EVENT", 10, 10, |it| Value::Drawn(kind(it.kind)).into()),
         Column::text("TOPIC", 14, 28, |it| Cell::text(it.topic.as_ref().map_or("", TopicName::short))),
         Column::text("BY", 14, 28, |it| Cell::text(party(it))),
         Column::text("ID", 11, 18, |it| Cell::text(it.ids_text().unwrap_or_default()).toned(Tone::Muted)),
@@ -151,7 +151,7 @@ impl Screen for TrafficScreen {
     fn view(&self, canvas: &mut Canvas, area: Rect) {
         let [list, pane] = above_detail(area, if area.height >= 36 { 12 } else { 4 });
         let state =
-            if self.selected.is_some() { line(Tone::Warning, "■ frozen") } else { line(Tone::Good, "● live") };
+            if self.selected.is_some() { line(Tone::Warning, "■ frozen") } else { line(Tone::Good, "● following") };
         let inside = canvas.panel(list, line(Tone::Title, "Events"), state);
         let (grid, events) = (Grid::new(inside.width), &self.feed.events);
         let rows = grid.header(canvas, inside, None);

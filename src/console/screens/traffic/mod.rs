@@ -13,21 +13,33 @@ use crate::console::text::{Line, line};
 use crate::console::theme::Tone;
 use crate::control::traffic::{Event, Kind};
 
-/// A kind of event in a word or two, coloured by what it means for a message.
+/// A kind of event in ten columns, coloured by what it means for a message.
 fn kind(kind: Kind) -> Line {
-    let name = kind.to_string().replace("message_", "").replace('_', " ");
-    match kind {
-        Kind::MessageProduced => line(Tone::Accent, name),
-        Kind::MessageDispatched => line(Tone::Second, name),
-        Kind::MessageAcked => line(Tone::Good, name),
-        Kind::FunctionProcessed => line(Tone::Key, "processed"),
-        Kind::RedeliveryRequested => line(Tone::Warning, "redeliver"),
-        Kind::DuplicateDropped => line(Tone::Warning, "duplicate"),
-        Kind::MessageExpired | Kind::MessageSkipped | Kind::MessageEvicted | Kind::Gap => line(Tone::Warning, name),
-        Kind::SendRefused => line(Tone::Bad, "refused"),
-        Kind::InterceptorFailed => line(Tone::Bad, name),
-        _ => line(Tone::Strong, name),
-    }
+    let (tone, name) = match kind {
+        Kind::MessageProduced => (Tone::Accent, "produced"),
+        Kind::MessageDispatched => (Tone::Second, "dispatched"),
+        Kind::MessageAcked => (Tone::Good, "acked"),
+        Kind::FunctionProcessed => (Tone::Key, "processed"),
+        Kind::RedeliveryRequested => (Tone::Warning, "redeliver"),
+        Kind::DuplicateDropped => (Tone::Warning, "duplicate"),
+        Kind::MessageExpired => (Tone::Warning, "expired"),
+        Kind::MessageSkipped => (Tone::Warning, "skipped"),
+        Kind::MessageEvicted => (Tone::Warning, "evicted"),
+        Kind::Gap => (Tone::Warning, "gap"),
+        Kind::SendRefused => (Tone::Bad, "refused"),
+        Kind::InterceptorFailed => (Tone::Bad, "plug-in ✗"),
+        Kind::ConnectionCreated => (Tone::Strong, "connect"),
+        Kind::ConnectionClosed => (Tone::Strong, "disconnect"),
+        Kind::ProducerCreated => (Tone::Strong, "producer +"),
+        Kind::ProducerClosed => (Tone::Strong, "producer -"),
+        Kind::ConsumerCreated => (Tone::Strong, "consumer +"),
+        Kind::ConsumerClosed => (Tone::Strong, "consumer -"),
+        Kind::CursorMoved => (Tone::Strong, "seek"),
+        Kind::LedgerOpened => (Tone::Strong, "ledger +"),
+        Kind::LedgerTrimmed => (Tone::Strong, "trimmed"),
+        Kind::AdminChanged => (Tone::Strong, "admin"),
+    };
+    line(tone, name)
 }
 
 /// The party that an event is best known by.
