@@ -158,6 +158,20 @@ impl Event {
         self.message_id.map_or(0..0, |first| first.entry..first.entry.saturating_add_unsigned(self.entries))
     }
 
+    /// Whether this is an ack of part of a batch that leaves the message at `batch_index` unacked.
+    /// Without an index, whether it leaves any.
+    pub fn leaves_unacked(&self, batch_index: Option<u32>) -> bool {
+        let is_set =
+            |index: u32| self.ack_set.get(index as usize / 64).is_some_and(|word| word >> (index % 64) & 1 == 1);
+        batch_index.map_or(!self.ack_set.is_empty(), is_set)
+    }
+
+    /// What a function made of `input`, if this event has its links.
+    pub fn outputs_of(&self, input: MessageId) -> impl Iterator<Item = (TopicName, MessageId)> {
+        let ids = self.links.iter().flat_map(|links| links.iter()).flat_map(move |link| link.outputs_of(input));
+        ids.filter_map(|id| Some((self.output_topic.clone()?, id)))
+    }
+
     /// `3:17`, or `3:17..20` for the entries 17 to 20.
     pub fn ids_text(&self) -> Option<String> {
         let first = self.message_id?;
@@ -203,6 +217,7 @@ impl Event {
             (self.redeliveries > 0).then(|| format!("redelivery {}", self.redeliveries)),
             self.sequence_id.map(|id| format!("sequence id {id}")),
             self.detail.clone(),
+            self.leaves_unacked(None).then(|| "part of the batch".to_owned()),
             self.ack_ids.filter(|&ids| ids > 1).map(|ids| format!("{ids} ids in the command")),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")

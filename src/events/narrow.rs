@@ -109,6 +109,7 @@ impl<'a> Narrower<'a> {
         let Some(mut keys) = keys else {
             return self.verdict(heading, &figures).then(|| piece(run, id, messages, size));
         };
+        keys.retain(|&(index, _)| !run.leaves_unacked(index));
         keys.retain(|(_, key)| self.verdict(heading, &Figures { key: Key::Known(key.as_deref()), ..figures.clone() }));
         let (index, key) = keys.first()?.clone();
         let id = MessageId { batch_index: index.filter(|_| keys.len() == 1), ..id };

@@ -171,7 +171,10 @@ fn number(field: Field, value: &str) -> Option<i128> {
 
 /// The likeliest of `known`, or else all of them.
 pub(super) fn suggestion(typed: &str, mut known: impl Iterator<Item = &'static str> + Clone) -> String {
-    let scored = known.clone().map(|name| (strsim::jaro_winkler(&typed.to_lowercase(), name), name));
+    let typed = typed.to_lowercase();
+    let likeness =
+        |name: &str| strsim::jaro_winkler(typed.trim_start_matches("message_"), name.trim_start_matches("message_"));
+    let scored = known.clone().map(|name| (likeness(name), name));
     match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((0.8.., name)) => format!("did you mean `{name}`?"),
         _ => format!("use one of {}", known.join(", ")),

@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use itertools::Itertools;
+
 use super::search::scan_newest;
 use super::{Evidence, Extent};
 use crate::events::ring::Snapshot;
@@ -10,32 +12,94 @@ use crate::wire::{Entry, MessageId, TopicName};
 
 /// Each search may take this fraction of a scan's limits.
 const SHARE: usize = 100;
-/// How many of the consumer's own sends before its ack are opened.
-const RECENT_SENDS: usize = 64;
+/// How many of the consumer's own sends are opened.
+const MAX_SENDS: usize = 64;
 
-/// The copy that the subscription's consumer made of a message. `events` are the message's.
-pub(super) fn copy(
-    snapshot: &Snapshot,
-    evidence: &dyn Evidence,
-    (topic, id): (&TopicName, MessageId),
-    subscription: &str,
-    events: &[Event],
-) -> Option<(TopicName, MessageId)> {
-    let last =
-        |kind| events.iter().rfind(|event| event.kind == kind && event.subscription.as_deref() == Some(subscription));
-    let mut places = match (last(Kind::MessageDispatched), last(Kind::MessageAcked)) {
-        (Some(dispatch), Some(ack)) => sent_during(snapshot, ack.connection.as_deref(), dispatch.seq..=ack.seq),
-        _ => Vec::new(),
-    };
-    let mut bases = vec![topic.base(), topic.clone()];
-    bases.dedup();
-    for name in bases.iter().flat_map(|base| ["DLQ", "RETRY"].map(|suffix| format!("{base}-{subscription}-{suffix}"))) {
-        places.extend(TopicName::parse(&name).iter().flat_map(|name| evidence.extents(name)));
+/// A message that may have been dead-lettered.
+pub(super) struct Original<'a> {
+    pub topic: &'a TopicName,
+    pub id: MessageId,
+    /// If the log still has it.
+    pub payload: Option<&'a [u8]>,
+}
+
+impl Original<'_> {
+    /// The copy made by the consumer of the subscription, whose `events` these are.
+    pub fn copy(
+        &self,
+        snapshot: &Snapshot,
+        evidence: &dyn Evidence,
+        subscription: &str,
+        events: &[Event],
+    ) -> Option<(TopicName, MessageId)> {
+        let own: Vec<&Event> = events.iter().filter(|it| it.subscription.as_deref() == Some(subscription)).collect();
+        let last = |kind| own.iter().rfind(|event| event.kind == kind);
+        let function = own.iter().find_map(|event| event.function.as_ref());
+        let made = events.iter().filter(|event| event.function.as_ref() == function);
+        let mut places: Vec<Extent> = made.flat_map(|event| self.outputs(event)).dedup().take(MAX_SENDS).collect();
+        if let Some((dispatch, ack)) = last(Kind::MessageDispatched).zip(last(Kind::MessageAcked))
+            && (dispatch.redeliveries > 0 || last(Kind::RedeliveryRequested).is_some())
+        {
+            places.extend(sent_during(snapshot, ack.connection.as_deref(), dispatch.seq..=ack.seq));
+        }
+        let subscription = subscription.replace('/', "-");
+        for (base, suffix) in
+            [self.topic.base(), self.topic.clone()].into_iter().dedup().cartesian_product(["DLQ", "RETRY"])
+        {
+            let usual = TopicName::parse(&format!("{base}-{subscription}-{suffix}"));
+            places.extend(usual.iter().flat_map(|name| evidence.extents(name)));
+        }
+        places.into_iter().find_map(|place| {
+            let (found, _) = scan_newest(evidence, &place, SHARE, 1, |at, entry| self.copies_in(at, entry));
+            Some((place.topic, *found.first()?))
+        })
     }
-    places.into_iter().find_map(|place| {
-        let (found, _) = scan_newest(evidence, &place, SHARE, 1, |at, entry| copies_in(at, entry, topic, id));
-        Some((place.topic, *found.first()?))
-    })
+
+    /// A function's dead letters are among its outputs.
+    fn outputs<'a>(&self, event: &'a Event) -> impl Iterator<Item = Extent> + use<'a> {
+        event.outputs_of(self.id).map(|(topic, id)| Extent {
+            topic,
+            ledger: id.ledger,
+            entries: id.entry..id.entry + 1,
+        })
+    }
+
+    fn copies_in(&self, at: MessageId, entry: &[u8]) -> Vec<MessageId> {
+        let Ok((metadata, messages)) = Entry::parse(entry).and_then(|entry| entry.messages()) else {
+            return Vec::new();
+        };
+        let copies = messages.iter().zip(0..).filter(|(message, _)| {
+            let values = |names: &'static [&str]| {
+                let properties = message.metadata.properties.iter();
+                properties.filter(move |pair| names.contains(&pair.key.as_str())).map(|pair| pair.value.as_str())
+            };
+            // Older clients misspell the property, and not all say which message of a batch they mean.
+            values(&["ORIGIN_MESSAGE_ID", "ORIGIN_MESSAGE_IDY_TIME"]).any(|id| self.is_named_by(id))
+                && values(&["REAL_TOPIC"])
+                    .filter_map(|real| TopicName::parse(real).ok())
+                    .any(|real| real.base() == self.topic.base())
+                && self.payload.is_none_or(|payload| payload == message.payload)
+        });
+        copies
+            .map(|(_, index)| MessageId { batch_index: metadata.num_messages_in_batch.map(|_| index), ..at })
+            .collect()
+    }
+
+    /// Pulsar's clients write ledger, entry, partition and perhaps batch index, as `3:17:-1:2` or `(3,17,-1,2)`.
+    /// A [`MessageId`] as text has no partition.
+    fn is_named_by(&self, text: &str) -> bool {
+        let numbers = text.trim_matches(['(', ')']).split([':', ',']).map_while(|part| part.parse::<i64>().ok());
+        let (ledger, entry, index) = match numbers.collect_vec()[..] {
+            [ledger, entry] => (ledger, entry, -1),
+            [ledger, entry, partition] if u32::try_from(partition).ok() == self.topic.partition_index().or(Some(0)) => {
+                (ledger, entry, -1)
+            }
+            [ledger, entry, .., index] => (ledger, entry, index),
+            _ => return false,
+        };
+        let is_same_index = u32::try_from(index).ok().zip(self.id.batch_index).is_none_or(|(named, own)| named == own);
+        MessageId::new(ledger, entry) == self.id.whole_entry() && is_same_index
+    }
 }
 
 /// A dead-letter topic may have any name, so look at what the consumer's connection sent meanwhile.
@@ -52,27 +116,5 @@ fn sent_during(snapshot: &Snapshot, connection: Option<&str>, seqs: RangeInclusi
         let topic = names.topic.filter(|_| names.connection == connection)?.clone();
         Some(Extent { topic, ledger: origin.label.ledger, entries: run.first..run.first + i64::from(run.entries) })
     });
-    own.take(RECENT_SENDS).collect()
-}
-
-fn copies_in(at: MessageId, entry: &[u8], topic: &TopicName, original: MessageId) -> Vec<MessageId> {
-    let Ok((metadata, messages)) = Entry::parse(entry).and_then(|entry| entry.messages()) else { return Vec::new() };
-    let copies = messages.iter().zip(0..).filter(|(message, _)| {
-        let values = |names: &'static [&str]| {
-            let properties = message.metadata.properties.iter();
-            properties.filter(move |pair| names.contains(&pair.key.as_str())).map(|pair| pair.value.as_str())
-        };
-        // Older clients misspell it.
-        values(&["ORIGIN_MESSAGE_ID", "ORIGIN_MESSAGE_IDY_TIME"]).any(|id| names_message(id, original))
-            && values(&["REAL_TOPIC"]).any(|real| TopicName::parse(real).is_ok_and(|real| real.base() == topic.base()))
-    });
-    copies.map(|(_, index)| MessageId { batch_index: metadata.num_messages_in_batch.map(|_| index), ..at }).collect()
-}
-
-/// Clients write ledger, entry, partition and perhaps batch index, as `3:17:-1:2` or `(3,17,-1,2)`.
-fn names_message(text: &str, id: MessageId) -> bool {
-    let numbers: Vec<i64> =
-        text.trim_matches(['(', ')']).split([':', ',']).map_while(|part| part.parse().ok()).collect();
-    let index = numbers.get(3).and_then(|&index| u32::try_from(index).ok());
-    numbers.starts_with(&[id.ledger, id.entry]) && index.zip(id.batch_index).is_none_or(|(named, own)| named == own)
+    own.take(MAX_SENDS).collect()
 }

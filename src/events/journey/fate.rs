@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Standing;
 use crate::events::{Event, Kind};
+use crate::wire::MessageId;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fate {
@@ -53,13 +54,19 @@ impl fmt::Display for Fate {
 }
 
 /// `events` are one message's, in order. `seen_from_birth` says that none of its events can be missing.
-pub(super) fn fates(events: &[Event], standings: Vec<(String, Standing)>, seen_from_birth: bool) -> Vec<Fate> {
+pub(super) fn fates(
+    events: &[Event],
+    id: MessageId,
+    standings: Vec<(String, Standing)>,
+    seen_from_birth: bool,
+) -> Vec<Fate> {
     let mut all: BTreeMap<String, Option<Standing>> =
         events.iter().filter_map(|event| Some((event.subscription.clone()?, None))).collect();
     all.extend(standings.into_iter().map(|(name, standing)| (name, Some(standing))));
     let fate = |(subscription, standing): (String, Option<Standing>)| {
         let last = events.iter().rfind(|event| event.subscription.as_ref() == Some(&subscription));
-        let ending = last.and_then(|event| Some((ending(event)?, event.consumer.clone())));
+        let settling = last.filter(|event| !event.leaves_unacked(id.batch_index));
+        let ending = settling.and_then(|event| Some((ending(event)?, event.consumer.clone())));
         let (outcome, consumer) = match (standing, ending) {
             (Some(Standing::Waiting), _) => (Outcome::Waiting, None),
             (Some(Standing::Delivered { consumer }), _) => (Outcome::Unacked, Some(consumer)),
@@ -83,23 +90,17 @@ fn ending(event: &Event) -> Option<Outcome> {
     }
 }
 
-/// Drops the acks of other messages in the batch, so that each delivery keeps only the ack that settled this one.
-pub(super) fn keep_settling_acks(events: &mut Vec<Event>, batch_index: Option<u32>) {
+/// Of a batch's events, keeps those that concern one of its messages: not the acks of its neighbours, nor their
+/// redeliveries once it is acked itself.
+pub(super) fn keep_own_events(events: &mut Vec<Event>, batch_index: u32) {
     let mut settled: Vec<Option<String>> = Vec::new();
     events.retain(|event| match event.kind {
-        Kind::MessageAcked if settled.contains(&event.subscription) => false,
+        Kind::MessageAcked if settled.contains(&event.subscription) || event.leaves_unacked(Some(batch_index)) => false,
         Kind::MessageAcked => {
-            let is_unacked =
-                |index: u32| event.ack_set.get(index as usize / 64).is_some_and(|word| word >> (index % 64) & 1 == 1);
-            let settles = batch_index.map_or(event.ack_set.is_empty(), |index| !is_unacked(index));
-            settled.extend(settles.then(|| event.subscription.clone()));
-            settles
-        }
-        Kind::CursorMoved => {
-            settled.retain(|subscription| *subscription != event.subscription);
+            settled.push(event.subscription.clone());
             true
         }
-        Kind::MessageDispatched if batch_index.is_none() => {
+        Kind::CursorMoved => {
             settled.retain(|subscription| *subscription != event.subscription);
             true
         }

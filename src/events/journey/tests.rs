@@ -55,6 +55,8 @@ fn a_message_of_a_batch_gets_the_ack_that_settled_it() {
     };
     assert_eq!([0, 1, 2].map(ending), [(3, vec![0b110]), (3, vec![0b100]), (4, vec![])]);
     assert!(follow([&topic], Target::Id(topic.id(0).in_batch(3))).is_err());
+    assert_eq!(follow([&topic], Target::Id(topic.id(0))).unwrap().steps.len(), 6, "the whole batch has them all");
+    assert_eq!(topic.events("kind == acked and key == c").len(), 1);
 }
 
 #[test]

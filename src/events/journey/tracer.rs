@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::fate::{fates, keep_settling_acks};
-use super::{Evidence, Message, NotFound, Outcome, Step, Target, Trace, dead_letters, search};
+use super::dead_letters::Original;
+use super::fate::{fates, keep_own_events};
+use super::{Evidence, Message, NotFound, Outcome, Step, Target, Trace, search};
 use crate::events::ring::Snapshot;
-use crate::events::{Event, Kind, Recorder, message_keys};
+use crate::events::{Event, Kind, Recorder};
 use crate::wire::{Entry, MessageId, TopicName};
 
 const MAX_BY_KEY: usize = 20;
@@ -71,6 +72,7 @@ struct Stored {
     messages: u32,
     producer: String,
     key: Option<String>,
+    payload: Option<Vec<u8>>,
 }
 
 impl Tracer<'_> {
@@ -115,11 +117,15 @@ impl Tracer<'_> {
     fn stored(&self, topic: &TopicName, id: MessageId) -> Option<Stored> {
         let mut stored = None;
         self.evidence.read(topic, id.ledger, id.entry..id.entry.saturating_add(1), &mut |_, bytes| {
-            let Ok(summary) = Entry::parse(bytes).and_then(|entry| entry.summary()) else { return };
+            let Ok((entry, summary)) = Entry::parse(bytes).and_then(|entry| Ok((entry, entry.summary()?))) else {
+                return;
+            };
             let index = id.batch_index.or((summary.messages() == 1).then_some(0));
-            let key = index.and_then(|index| message_keys(bytes)?.into_iter().nth(index as usize)?.1);
+            let message = index.and_then(|index| entry.messages().ok()?.1.into_iter().nth(index as usize));
+            let (key, payload) = message.map(|message| (message.metadata.partition_key, message.payload)).unzip();
             let producer = String::from_utf8_lossy(summary.producer_name).into_owned();
-            stored = Some(Stored { size: bytes.len() as u64, messages: summary.messages(), producer, key });
+            let (size, messages) = (bytes.len() as u64, summary.messages());
+            stored = Some(Stored { size, messages, producer, key: key.flatten(), payload });
         });
         stored
     }
@@ -129,24 +135,18 @@ impl Tracer<'_> {
         let stored = self.stored(&topic, id);
         let seen_from_birth = events.iter().any(|event| event.kind == Kind::MessageProduced);
         self.unrecorded |= !seen_from_birth;
-        keep_settling_acks(&mut events, id.batch_index);
-        let mut subscriptions = fates(&events, self.evidence.standings(&topic, id), seen_from_birth);
+        if let Some(index) = id.batch_index {
+            keep_own_events(&mut events, index);
+        }
+        let mut subscriptions = fates(&events, id, self.evidence.standings(&topic, id), seen_from_birth);
 
-        let mut next = Vec::new();
-        events.retain(|event| {
-            let Some((links, output_topic)) = event.links.as_ref().zip(event.output_topic.as_ref()) else {
-                return true;
-            };
-            let before = next.len();
-            next.extend(links.iter().flat_map(|link| link.outputs_of(id)).map(|output| (output_topic.clone(), output)));
-            next.len() > before
-        });
+        events.retain(|event| event.links.is_none() || event.outputs_of(id).next().is_some());
+        let mut next: Vec<_> = events.iter().flat_map(|event| event.outputs_of(id)).collect();
+        let original = Original { topic: &topic, id, payload: stored.as_ref().and_then(|it| it.payload.as_deref()) };
         for fate in
             subscriptions.iter_mut().filter(|fate| matches!(fate.outcome, Outcome::Acked | Outcome::NotRecorded))
         {
-            if let Some(copy) =
-                dead_letters::copy(&self.snapshot, self.evidence, (&topic, id), &fate.subscription, &events)
-            {
+            if let Some(copy) = original.copy(&self.snapshot, self.evidence, &fate.subscription, &events) {
                 fate.outcome = Outcome::DeadLettered;
                 next.push(copy);
             }
@@ -200,12 +200,9 @@ impl Tracer<'_> {
         let produced = steps.iter().filter(|step| step.event.kind == Kind::MessageProduced);
         let births: Vec<(&Message, Timestamp)> =
             produced.map(|step| (&messages[step.message], step.event.time)).collect();
-        for Step { event, message, .. } in steps {
-            let input = messages[*message].message_id;
-            let outputs: Vec<MessageId> =
-                event.links.iter().flat_map(|links| links.iter()).flat_map(|link| link.outputs_of(input)).collect();
-            let is_output =
-                |made: &Message| Some(&made.topic) == event.output_topic.as_ref() && outputs.contains(&made.message_id);
+        for Step { event, message, .. } in steps.iter_mut().filter(|step| step.event.links.is_some()) {
+            let outputs: HashSet<_> = event.outputs_of(messages[*message].message_id).collect();
+            let is_output = |made: &Message| outputs.contains(&(made.topic.clone(), made.message_id));
             event.time =
                 births.iter().filter(|(made, _)| is_output(made)).fold(event.time, |time, &(_, born)| time.min(born));
         }
@@ -215,8 +212,8 @@ impl Tracer<'_> {
 fn for_one(event: Event, id: MessageId, stored: Option<&Stored>) -> Event {
     let size = event.size.and_then(|size| stored.map(|stored| stored.size).or((event.entries == 1).then_some(size)));
     let count = match (id.batch_index, stored) {
+        (None, _) if event.entries == 1 => event.count,
         (None, Some(stored)) => stored.messages.into(),
-        (None, None) if event.entries == 1 => event.count,
         _ => 1,
     };
     let key = stored.and_then(|stored| stored.key.clone());

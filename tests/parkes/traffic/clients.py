@@ -79,6 +79,13 @@ def send(topic, *words):
         print(f"{sent.ledger_id()}:{sent.entry_id()}")
 
 
+def batch(topic, *words):
+    producer = client.create_producer(topic, batching_enabled=True, batching_max_publish_delay_ms=PATIENCE_MS)
+    for word in words:
+        producer.send_async(word.encode(), None, partition_key=word)
+    producer.flush()
+
+
 def receive(topic, subscription, count):
     consumer = subscribe(topic, subscription)
     for _ in range(int(count)):

@@ -62,6 +62,28 @@ fn each_message_of_a_batch_has_its_own_fate_and_is_decoded() {
 }
 
 #[test]
+fn only_the_message_that_a_function_gave_up_on_is_a_dead_letter() {
+    let parkes = Parkes::start();
+    let code = parkes.scratch().join("invert.py");
+    std::fs::write(&code, "def process(input):\n    return str(1 / int(input))\n").unwrap();
+    client(&parkes, &["batch", "numbers", "1", "0", "2"]);
+    let source = ["--py", code.to_str().unwrap(), "--classname", "invert", "--subs-position", "Earliest"];
+    let function = ["functions", "create", "--name", "invert", "--inputs", "numbers", "--output", "inverses"];
+    parkes
+        .run(&[&function[..], &source, &["--max-message-retries", "1", "--dead-letter-topic", "failed"]].concat())
+        .success();
+    eventually("all are acked", || (parkes.json(&["books", "numbers"])[0]["acked"] == 3).then_some(()));
+
+    for (key, expected, onward) in
+        [("1", "acked", "/inverses"), ("0", "dead_lettered", "/failed"), ("2", "acked", "/inverses")]
+    {
+        let trace = parkes.json(&["trace", "numbers", "--key", key]);
+        let topics = each(trace["messages"].as_array().unwrap(), "topic");
+        assert!(outcome(&trace) == expected && topics.len() == 2 && topics[1].ends_with(onward), "{trace}");
+    }
+}
+
+#[test]
 fn a_message_is_followed_through_two_functions() {
     let parkes = Parkes::start();
     let code = parkes.scratch().join("shout.py");
