@@ -43,6 +43,16 @@ impl State {
         }
         let ledger = self.open_topic(&name, request.force_topic_creation())?;
         let topic = self.topics.get(ledger).ok_or_else(|| Error::no_topic(&name))?;
+        if !topic.attempts.admit(
+            topic.policies.subscribe_rate,
+            &connection.address,
+            request.consumer_name(),
+            self.context.now_ms(),
+        ) {
+            return Err(
+                ErrorKind::NotAllowed.because("This consumer is over the topic's subscribe rate: try again later")
+            );
+        }
         let durable = request.durable() && name.is_persistent();
         if durable {
             topic.check_may_subscribe(&request.subscription)?;
@@ -69,6 +79,7 @@ impl State {
                 self.topics.subscription(&reference).and_then(|found| found.consumers.get_mut(&reference.key))
         {
             consumer.permits = consumer.permits.saturating_add(flow.message_permits.into());
+            consumer.last_flow_ms = self.context.now_ms();
             self.stir(&reference);
         }
     }
@@ -283,6 +294,7 @@ impl Topic {
             info: Arc::new(info),
             client_id: request.consumer_id,
             permits: 0,
+            last_flow_ms: 0,
             epoch: request.consumer_epoch,
             read_compacted: request.read_compacted(),
             key_meta,

@@ -6,6 +6,7 @@ use super::context::Context;
 use super::entries::{Entries, span};
 use super::meter::Meter;
 use super::policies::Policies;
+use super::rates::Allowance;
 use super::subscription::{Consumer, ConsumerKey, Holder, Subscription, is_blocked};
 use super::topic::Facts;
 use crate::events::interceptor::Dispatched;
@@ -18,6 +19,7 @@ pub(super) struct Round<'a> {
     pub facts: &'a Facts,
     pub policies: &'a Policies,
     pub dispatched: &'a mut Meter,
+    pub allowance: &'a mut Allowance,
     pub context: &'a mut Context,
 }
 
@@ -48,12 +50,14 @@ impl Consumer {
 }
 
 impl Subscription {
-    pub fn shared_room(&self) -> i64 {
+    pub fn shared_room(&self, round: &Round<'_>) -> i64 {
         room_under(self.unacked_limits.1, self.unacked, self.blocked)
+            .min(self.allowance.room())
+            .min(round.allowance.room())
     }
 
     pub fn room(&mut self, key: ConsumerKey, round: &mut Round<'_>) -> i64 {
-        let (limit, shared_room) = (self.unacked_limits.0, self.shared_room());
+        let (limit, shared_room) = (self.unacked_limits.0, self.shared_room(round));
         self.consumers.get_mut(&key).map_or(0, |consumer| consumer.room(limit, round.context).min(shared_room))
     }
 
@@ -101,6 +105,10 @@ impl Subscription {
         let sent = Tally { messages: whole.messages - partial.map_or(0, |partial| partial.acked.into()), ..whole };
         consumer.permits -= sent.messages as i64;
         self.last_served = key;
+        if persistent {
+            self.allowance.spend(sent);
+            round.allowance.spend(sent);
+        }
         for meter in [&mut consumer.dispatched, &mut self.dispatched, round.dispatched] {
             meter.add(context.now_ms(), sent);
         }

@@ -32,8 +32,13 @@ impl Topic {
         context: &mut Context,
         mut act: impl FnMut(&mut Subscription, &mut Round<'_>),
     ) {
-        let mut round =
-            Round { facts: &self.facts, policies: &self.policies, dispatched: &mut self.dispatched, context };
+        let mut round = Round {
+            facts: &self.facts,
+            policies: &self.policies,
+            dispatched: &mut self.dispatched,
+            allowance: &mut self.allowance,
+            context,
+        };
         let act = |subscription: &mut Subscription| {
             if !subscription.consumers.is_empty() {
                 act(subscription, &mut round);
@@ -73,8 +78,11 @@ impl Subscription {
             tracing::error!("dispatch has stopped on {} for {}: {error}", self.info.topic, self.info.name);
         }
         self.read_error = error;
-        if let Some((due_ms, _)) = self.delayed.first() {
-            self.dispatch_at(*due_ms, round.context);
+        let delayed_until_ms = self.delayed.first().map(|(due_ms, _)| *due_ms);
+        for due_ms in
+            [delayed_until_ms, self.allowance.spent_until_ms(), round.allowance.spent_until_ms()].into_iter().flatten()
+        {
+            self.dispatch_at(due_ms, round.context);
         }
         if round.facts.terminated {
             self.tell_of_end(round.context);
@@ -87,7 +95,9 @@ impl Subscription {
         }
     }
 
-    fn apply_limits(&mut self, round: &Round<'_>) {
+    fn apply_limits(&mut self, round: &mut Round<'_>) {
+        self.allowance.renew(round.policies.subscription_dispatch_rate, round.context.now_ms());
+        round.allowance.renew(round.policies.dispatch_rate, round.context.now_ms());
         let limit = |limit: Option<u32>| limit.filter(|_| self.info.durable).map_or(0, u64::from);
         let limits =
             (limit(round.policies.max_unacked_per_consumer), limit(round.policies.max_unacked_per_subscription));
@@ -184,7 +194,8 @@ impl Subscription {
     }
 
     fn delay(&mut self, summary: &Summary<'_>, entry: u64, round: &Round<'_>) -> bool {
-        let delays = round.policies.delayed_delivery != Some(false) && round.facts.name.is_persistent();
+        let delays =
+            round.policies.delayed_delivery.is_none_or(|policy| policy.active) && round.facts.name.is_persistent();
         let due_ms = summary.deliver_at.filter(|due_ms| delays && *due_ms > round.context.now_ms());
         self.delayed.extend(due_ms.map(|due_ms| (due_ms, entry)));
         due_ms.is_some()
@@ -242,7 +253,7 @@ impl Subscription {
             let active = self.active.filter(|_| self.activation_ms.is_none())?;
             return Some((active, self.room(active, round))).filter(|(_, room)| *room > 0);
         }
-        let (limits, shared_room) = (self.unacked_limits, self.shared_room());
+        let (limits, shared_room) = (self.unacked_limits, self.shared_room(round));
         let mut first_with_room = |bounds: (Bound<ConsumerKey>, Bound<ConsumerKey>)| {
             let rooms =
                 self.consumers.range_mut(bounds).map(|(key, consumer)| (*key, consumer.room(limits.0, round.context)));

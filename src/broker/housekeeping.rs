@@ -114,8 +114,21 @@ impl Topic {
             self.forget_idle_producer_names(context);
             self.enforce_backlog_quotas(context)?;
         }
+        self.delete_expired_subscriptions(context);
         self.expire(context)?;
         self.compact_if_due(context)
+    }
+
+    fn delete_expired_subscriptions(&mut self, context: &mut Context) {
+        let (now_ms, limit_ms) =
+            (context.now_ms(), self.policies.subscription_expiry_minutes.map_or(0, u64::from) * 60_000);
+        let mut expired = Vec::new();
+        for (name, unused) in self.subscriptions.iter_mut().filter(|(_, found)| found.consumers.is_empty()) {
+            if *unused.unused_since_ms.get_or_insert(now_ms) + limit_ms <= now_ms && limit_ms > 0 {
+                expired.push(name.clone());
+            }
+        }
+        expired.iter().for_each(|name| self.remove_subscription(name, context));
     }
 
     fn forget_idle_producer_names(&mut self, context: &mut Context) {

@@ -28,6 +28,7 @@ mod namespaces;
 mod policies;
 mod producing;
 mod publishing;
+mod rates;
 pub mod repair;
 mod retention;
 mod saved;
@@ -50,7 +51,10 @@ pub use error::{Error, ErrorKind, Result};
 pub use inspect::{Standing, StoredEntry};
 pub use meter::{Traffic, Waits};
 pub use namespaces::Tenant;
-pub use policies::{AutoTopicCreation, BacklogQuota, Policies, PublishRate, QuotaAction, Retention, TopicType};
+pub use policies::{
+    AutoTopicCreation, BacklogQuota, DelayedDelivery, Policies, PublishRate, QuotaAction, Retention, TopicType,
+};
+pub use rates::{DispatchRate, SubscribeRate};
 pub use schemas::SchemaVersion;
 pub use settings::Settings;
 pub use state::State;

@@ -1,9 +1,13 @@
 //! Policies. A topic's own come first, then its namespace's, then the broker's settings.
 //! The structured values have the JSON shape of Pulsar's admin API.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::error::{ErrorKind, Result};
+use super::rates::{DispatchRate, SubscribeRate};
 use crate::schema::Compatibility;
 
 macro_rules! policies {
@@ -17,7 +21,7 @@ macro_rules! policies {
         impl Policies {
             /// These, with the unset ones taken from `fallback`.
             pub fn or(&self, fallback: &Self) -> Self {
-                Self { $($name: self.$name.or(fallback.$name),)* }
+                Self { $($name: self.$name.as_ref().or(fallback.$name.as_ref()).cloned(),)* }
             }
         }
     };
@@ -32,7 +36,15 @@ policies! {
     /// Compacts once this many bytes have come since the last compaction.
     compaction_threshold: u64,
     deduplication: bool,
+    /// Only remembered: the marks are saved with every commit, which meets any interval.
+    deduplication_snapshot_seconds: u32,
     publish_rate: PublishRate,
+    /// For all of a topic's subscriptions together.
+    dispatch_rate: DispatchRate,
+    subscription_dispatch_rate: DispatchRate,
+    subscribe_rate: SubscribeRate,
+    /// In a namespace, counting each partition.
+    max_topics: u32,
     max_message_size: u32,
     max_producers: u32,
     max_consumers: u32,
@@ -40,12 +52,16 @@ policies! {
     max_subscriptions: u32,
     max_unacked_per_consumer: u32,
     max_unacked_per_subscription: u32,
-    delayed_delivery: bool,
+    /// Deletes a subscription that has had no consumer for this long, counted from the broker's start at the earliest.
+    subscription_expiry_minutes: u32,
+    delayed_delivery: DelayedDelivery,
     auto_topic_creation: AutoTopicCreation,
     auto_subscription_creation: bool,
     schema_compatibility: Compatibility,
     schema_auto_update: bool,
     schema_validation_enforced: bool,
+    /// An operator's notes on a namespace.
+    properties: Arc<BTreeMap<String, String>>,
 }
 
 /// What is kept of messages that no subscription needs. -1 is unlimited.
@@ -74,6 +90,16 @@ pub enum QuotaAction {
     ProducerRequestHold,
     ProducerException,
     ConsumerBacklogEviction,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DelayedDelivery {
+    pub active: bool,
+    /// Only remembered: a message goes when it is due, which is within any tick.
+    pub tick_time: u64,
+    /// Sends that ask for a longer delay are refused.
+    pub max_delivery_delay_in_millis: u64,
 }
 
 /// Per second.

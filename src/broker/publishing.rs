@@ -142,6 +142,13 @@ impl Topic {
                 ErrorKind::NotAllowed.because(format!("Exceed maximum message size of {limit} bytes for this topic"))
             );
         }
+        if let Some((due_ms, policy)) = summary.deliver_at.zip(self.policies.delayed_delivery)
+            && let limit_ms @ 1.. = policy.max_delivery_delay_in_millis
+            && due_ms.saturating_sub(summary.publish_time) > limit_ms
+        {
+            return Err(ErrorKind::NotAllowed
+                .because(format!("A message may be delayed by at most {limit_ms} ms on this topic")));
+        }
         if context.totals.disk_full && self.facts.name.is_persistent() {
             return Err(ErrorKind::Storage.because(DISK_FULL));
         }

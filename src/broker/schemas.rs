@@ -27,9 +27,9 @@ fn incompatible(message: String) -> Error {
     Error::wire(ServerError::IncompatibleSchema, message)
 }
 
-/// `None` for the kinds that stand for having no schema.
+/// `None` for a consumer that takes any schema. The type `None`, which Go declares for bytes, is one like any other.
 fn declared(schema: Option<&proto::Schema>) -> Result<Option<SchemaInfo>> {
-    let schema = schema.filter(|schema| !matches!(schema.r#type(), Type::None | Type::AutoConsume));
+    let schema = schema.filter(|schema| schema.r#type() != Type::AutoConsume);
     Ok(schema.map(SchemaInfo::try_from).transpose()?)
 }
 

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::policies::{AutoTopicCreation, BacklogQuota, Policies, PublishRate, QuotaAction, Retention, TopicType};
+use super::policies::{
+    AutoTopicCreation, BacklogQuota, DelayedDelivery, Policies, PublishRate, QuotaAction, Retention, TopicType,
+};
+use super::rates::{DispatchRate, SubscribeRate};
 use crate::schema::Compatibility;
 use crate::wire;
 
@@ -46,13 +49,22 @@ pub struct Settings {
     pub broker_deduplication_producer_inactivity_timeout_minutes: u32,
     pub max_publish_rate_per_topic_in_messages: i64,
     pub max_publish_rate_per_topic_in_bytes: i64,
+    pub dispatch_throttling_rate_per_topic_in_msg: i64,
+    pub dispatch_throttling_rate_per_topic_in_byte: i64,
+    pub dispatch_throttling_rate_per_subscription_in_msg: i64,
+    pub dispatch_throttling_rate_per_subscription_in_byte: i64,
+    pub subscribe_throttling_rate_per_consumer: i64,
+    pub subscribe_rate_period_per_consumer_in_second: u32,
+    pub max_topics_per_namespace: u32,
     pub max_producers_per_topic: u32,
     pub max_consumers_per_topic: u32,
     pub max_consumers_per_subscription: u32,
     pub max_subscriptions_per_topic: u32,
     pub max_unacked_messages_per_consumer: u32,
     pub max_unacked_messages_per_subscription: u32,
+    pub subscription_expiration_time_minutes: u32,
     pub delayed_delivery_enabled: bool,
+    pub delayed_delivery_max_delay_in_millis: u64,
 
     pub schema_compatibility_strategy: Compatibility,
     pub is_allow_auto_update_schema_enabled: bool,
@@ -88,13 +100,22 @@ impl Default for Settings {
             broker_deduplication_producer_inactivity_timeout_minutes: 6 * 60,
             max_publish_rate_per_topic_in_messages: 0,
             max_publish_rate_per_topic_in_bytes: 0,
+            dispatch_throttling_rate_per_topic_in_msg: 0,
+            dispatch_throttling_rate_per_topic_in_byte: 0,
+            dispatch_throttling_rate_per_subscription_in_msg: 0,
+            dispatch_throttling_rate_per_subscription_in_byte: 0,
+            subscribe_throttling_rate_per_consumer: 0,
+            subscribe_rate_period_per_consumer_in_second: 30,
+            max_topics_per_namespace: 0,
             max_producers_per_topic: 0,
             max_consumers_per_topic: 0,
             max_consumers_per_subscription: 0,
             max_subscriptions_per_topic: 0,
             max_unacked_messages_per_consumer: 50_000,
             max_unacked_messages_per_subscription: 200_000,
+            subscription_expiration_time_minutes: 0,
             delayed_delivery_enabled: true,
+            delayed_delivery_max_delay_in_millis: 0,
             schema_compatibility_strategy: Compatibility::default(),
             is_allow_auto_update_schema_enabled: true,
             is_schema_validation_enforced: false,
@@ -117,6 +138,7 @@ impl Settings {
             limit_time: self.backlog_quota_default_limit_second,
             policy: self.backlog_quota_default_retention_policy,
         };
+        let per_second = |messages, bytes| Some(DispatchRate { messages, bytes, period_seconds: 1 });
         Policies {
             retention: Some(retention).filter(|retention| *retention != Retention::default()),
             message_ttl_seconds: Some(self.ttl_duration_default_in_seconds),
@@ -128,14 +150,31 @@ impl Settings {
                 messages: self.max_publish_rate_per_topic_in_messages,
                 bytes: self.max_publish_rate_per_topic_in_bytes,
             }),
-            max_message_size: None,
+            dispatch_rate: per_second(
+                self.dispatch_throttling_rate_per_topic_in_msg,
+                self.dispatch_throttling_rate_per_topic_in_byte,
+            ),
+            subscription_dispatch_rate: per_second(
+                self.dispatch_throttling_rate_per_subscription_in_msg,
+                self.dispatch_throttling_rate_per_subscription_in_byte,
+            ),
+            subscribe_rate: Some(SubscribeRate {
+                per_consumer: self.subscribe_throttling_rate_per_consumer,
+                period_seconds: self.subscribe_rate_period_per_consumer_in_second,
+            }),
+            max_topics: Some(self.max_topics_per_namespace),
             max_producers: Some(self.max_producers_per_topic),
             max_consumers: Some(self.max_consumers_per_topic),
             max_consumers_per_subscription: Some(self.max_consumers_per_subscription),
             max_subscriptions: Some(self.max_subscriptions_per_topic),
             max_unacked_per_consumer: Some(self.max_unacked_messages_per_consumer),
             max_unacked_per_subscription: Some(self.max_unacked_messages_per_subscription),
-            delayed_delivery: Some(self.delayed_delivery_enabled),
+            subscription_expiry_minutes: Some(self.subscription_expiration_time_minutes),
+            delayed_delivery: Some(DelayedDelivery {
+                active: self.delayed_delivery_enabled,
+                tick_time: 1,
+                max_delivery_delay_in_millis: self.delayed_delivery_max_delay_in_millis,
+            }),
             auto_topic_creation: Some(AutoTopicCreation {
                 allow_auto_topic_creation: self.allow_auto_topic_creation,
                 topic_type: Some(self.allow_auto_topic_creation_type),
@@ -145,6 +184,7 @@ impl Settings {
             schema_compatibility: Some(self.schema_compatibility_strategy),
             schema_auto_update: Some(self.is_allow_auto_update_schema_enabled),
             schema_validation_enforced: Some(self.is_schema_validation_enforced),
+            ..Policies::default()
         }
     }
 

@@ -113,6 +113,8 @@ pub struct SubscriptionStats {
 pub struct ConsumerStats {
     pub info: Arc<ConsumerInfo>,
     pub permits: i64,
+    /// When it last granted permits; zero if it never has.
+    pub last_flow_ms: u64,
     pub unacked: u64,
     pub blocked_on_unacked: bool,
     pub dispatched: Traffic,
@@ -255,6 +257,7 @@ impl Consumer {
         ConsumerStats {
             info: self.info.clone(),
             permits: self.permits,
+            last_flow_ms: self.last_flow_ms,
             unacked: self.unacked,
             blocked_on_unacked: self.blocked,
             dispatched: self.dispatched.read(now_ms),

@@ -14,6 +14,7 @@ use super::error::{Error, Result};
 use super::keys::{self, KeyRouter};
 use super::log::{Log, Place};
 use super::meter::Meter;
+use super::rates::Allowance;
 use super::saved::Key;
 use super::topic::Facts;
 use crate::events::interceptor::{ConsumerInfo, SubscriptionInfo};
@@ -31,6 +32,7 @@ pub(super) struct Consumer {
     pub client_id: u64,
     /// In messages. A batch may take it below zero.
     pub permits: i64,
+    pub last_flow_ms: u64,
     pub epoch: Option<u64>,
     pub read_compacted: bool,
     pub key_meta: proto::KeySharedMeta,
@@ -68,6 +70,9 @@ pub(super) struct Subscription {
     pub read_error: Option<String>,
     /// A reader with no consumer is kept until then.
     pub kept_until_ms: u64,
+    /// Since when it has had no consumer, as housekeeping saw it.
+    pub unused_since_ms: Option<u64>,
+    pub allowance: Allowance,
     oldest: Option<Place>,
 
     /// Exclusive and Failover: all between the cursor and `read` is held by this consumer.
@@ -118,6 +123,8 @@ impl Subscription {
             consumers: BTreeMap::new(),
             read_error: None,
             kept_until_ms: 0,
+            unused_since_ms: None,
+            allowance: Allowance::default(),
             oldest: None,
             active: None,
             activation_ms: None,
@@ -200,7 +207,7 @@ impl Subscription {
     pub fn join(&mut self, consumer: Consumer, context: &mut Context) -> ConsumerKey {
         let key = (consumer.info.priority_level, consumer.info.id);
         self.sub_type = Some(consumer.info.sub_type);
-        self.kept_until_ms = 0;
+        (self.kept_until_ms, self.unused_since_ms) = (0, None);
         context.interceptor.consumer_created(context.now_us, &consumer.info);
         self.consumers.insert(key, consumer);
         match self.sub_type {

@@ -18,6 +18,7 @@ use super::meter::Meter;
 use super::policies::Policies;
 use super::producing::Producer;
 use super::publishing::{Sends, Throttle};
+use super::rates::{Allowance, Attempts};
 use super::saved::Key;
 use super::state::State;
 use super::subscription::Subscription;
@@ -49,6 +50,8 @@ pub(super) struct Topic {
     pub sends: Sends,
     pub marks: Marks,
     pub throttle: Throttle,
+    pub allowance: Allowance,
+    pub attempts: Attempts,
     pub compaction: Compaction,
     pub published: Meter,
     pub dispatched: Meter,
@@ -75,6 +78,8 @@ impl Topic {
             sends: Sends::default(),
             marks: Marks::default(),
             throttle: Throttle::default(),
+            allowance: Allowance::default(),
+            attempts: Attempts::default(),
             compaction: Compaction::default(),
             published: Meter::default(),
             dispatched: Meter::default(),

@@ -83,6 +83,7 @@ impl State {
             return Err(ErrorKind::NotAllowed.because(format!("{name} is partitioned: use its partitions")));
         }
         if self.topics.ledger(name).is_none() {
+            self.check_room(name, 1)?;
             self.add_topics(std::slice::from_ref(name));
         }
         self.topics.ledger(name).ok_or_else(|| Error::no_topic(name))
@@ -101,6 +102,17 @@ impl State {
         self.announce(&missing, true);
     }
 
+    fn check_room(&self, name: &TopicName, more: u32) -> Result<()> {
+        let namespace = name.namespace();
+        match self.effective_policies(name).max_topics {
+            Some(limit @ 1..) if self.topics.in_namespace(namespace).count() + more as usize > limit as usize => {
+                Err(ErrorKind::Precondition
+                    .because(format!("{namespace} may hold at most {limit} topics and partitions")))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn check_new(&self, name: &TopicName) -> Result<()> {
         self.namespace_policies(name.namespace())?;
         if self.exists(name) {
@@ -115,6 +127,7 @@ impl State {
 
     pub fn create_topic(&mut self, name: &TopicName, properties: BTreeMap<String, String>) -> Result<()> {
         self.check_new(name)?;
+        self.check_room(name, 1)?;
         self.configure(name, "create topic", |config| config.properties = properties);
         self.add_topics(std::slice::from_ref(name));
         Ok(())
@@ -128,6 +141,7 @@ impl State {
     ) -> Result<()> {
         self.check_new(name)?;
         self.check_partition_count(partitions)?;
+        self.check_room(name, partitions)?;
         self.configure(name, "create topic", |config| {
             (config.partitions, config.properties) = (partitions, properties)
         });
@@ -158,6 +172,7 @@ impl State {
             );
         }
         self.check_partition_count(partitions)?;
+        self.check_room(name, partitions - before)?;
         self.configure(name, "grow topic", |config| config.partitions = partitions);
         let added = self.parts(name)?.split_off(before as usize);
         self.add_topics(&added);

@@ -192,6 +192,7 @@ fn subscription(stats: &SubscriptionStats, call: &Call) -> Value {
         "lastExpireTimestamp": stats.expired.last_ms,
         "lastAckedTimestamp": stats.acked.last_ms,
         "lastConsumedTimestamp": stats.dispatched.last_ms,
+        "lastConsumedFlowTimestamp": stats.consumers.iter().map(|consumer| consumer.last_flow_ms).max().unwrap_or(0),
         "activeConsumerName": stats.active_consumer.as_ref().map(|active| &active.name),
         "nonContiguousDeletedMessagesRanges": stats.acked_range_count,
         "consumersAfterMarkDeletePosition": {},
@@ -218,6 +219,7 @@ fn consumer(stats: &ConsumerStats) -> Value {
         "clientVersion": stats.info.connection.client_version,
         "lastAckedTimestamp": stats.acked.last_ms,
         "lastConsumedTimestamp": stats.dispatched.last_ms,
+        "lastConsumedFlowTimestamp": stats.last_flow_ms,
         "metadata": stats.info.metadata,
     });
     joined([outgoing(&stats.dispatched), own])

@@ -114,6 +114,15 @@ func TestSeekReplays(t *testing.T) {
 	f.expect(consumer, sent...)
 }
 
+func TestBytesIsARegisteredSchema(t *testing.T) {
+	f := open(t, "PULSAR_URL")
+	consumer := f.subscribe(pulsar.ConsumerOptions{Schema: pulsar.NewBytesSchema(nil)})
+	f.publish(pulsar.ProducerOptions{Schema: pulsar.NewBytesSchema(nil)}, 1)
+	var value []byte
+	f.equal(nil, f.expect(consumer, "0")[0].GetSchemaValue(&value))
+	f.equal("0", string(value))
+}
+
 func TestAnExclusiveProducerIsAlone(t *testing.T) {
 	f := open(t, "PULSAR_URL")
 	options := pulsar.ProducerOptions{Topic: f.topic, ProducerAccessMode: pulsar.ProducerAccessModeExclusive}

@@ -68,6 +68,40 @@ class Limits extends Fixture {
         check(System.currentTimeMillis() - start > 2000, "45 messages went at over twice the rate");
     }
 
+    public void dispatchRatesSlowConsumers() throws Exception {
+        var rate = DispatchRate.builder().dispatchThrottlingRateInMsg(10).dispatchThrottlingRateInByte(-1)
+                .ratePeriodInSecond(1).build();
+        admin.namespaces().setSubscriptionDispatchRate(namespace, rate);
+        publish(0, 60);
+        for (SubscriptionType type : List.of(Shared, Key_Shared, Exclusive)) {
+            long start = System.currentTimeMillis();
+            try (var consumer = consumer(type).subscriptionName(type.name()).receiverQueueSize(4).subscribe()) {
+                equal(numbers(0, 50), values(receive(consumer, 50)));
+            }
+            check(System.currentTimeMillis() - start > 2000, type + " got 50 messages at over twice the rate");
+            // The later rounds are held back by the topic's rate instead.
+            admin.namespaces().setDispatchRate(namespace, rate);
+            admin.namespaces().removeSubscriptionDispatchRate(namespace);
+        }
+    }
+
+    public void aNamespaceLimitsItsTopicsAndDelays() throws Exception {
+        admin.namespaces().setMaxTopicsPerNamespace(namespace, 2);
+        admin.namespaces().setDelayedDeliveryMessages(namespace,
+                DelayedDeliveryPolicies.builder().active(true).tickTime(1000).maxDeliveryDelayInMillis(5000).build());
+        Producer<String> producer = producer().create();
+        refused(412, () -> admin.topics().createPartitionedTopic(topic + "p", 2));
+        producer.newMessage().value("soon").deliverAfter(1, SECONDS).send();
+        fails(NotAllowedException.class, () -> producer.newMessage().value("late").deliverAfter(60, SECONDS).send());
+    }
+
+    public void anUnusedSubscriptionExpires() throws Exception {
+        admin.namespaces().setSubscriptionExpirationTime(namespace, 1);
+        consumer(Shared).subscriptionName("left").subscribe().close();
+        consumer(Shared).subscribe();
+        eventually(140, List.of("s"), () -> admin.topics().getSubscriptions(topic));
+    }
+
     public void theUnackedLimitBlocksAConsumer() throws Exception {
         admin.namespaces().setMaxUnackedMessagesPerConsumer(namespace, 10);
         publish(0, 100);

@@ -96,7 +96,7 @@ class Topics extends Fixture {
 
     public void aTableViewFollowsItsTopic() throws Exception {
         publish(0, 3);
-        TableView<String> table = client.newTableViewBuilder(Schema.STRING).topic(topic).create();
+        TableView<String> table = client.newTableView(Schema.STRING).topic(topic).create();
         equal(Set.of("0", "1", "2"), table.keySet());
         Producer<String> producer = producer().create();
         producer.newMessage().key("0").value(null).send();
@@ -115,10 +115,9 @@ class Topics extends Fixture {
     }
 
     public void clientsCarryOnAfterAnUnload() throws Exception {
-        var consumer = consumer(Exclusive).subscribe();
         Producer<String> producer = producer().create();
         MessageId before = producer.send("before");
-        consumer.acknowledge(receive(consumer));
+        var consumer = consumer(Exclusive).subscriptionInitialPosition(SubscriptionInitialPosition.Latest).subscribe();
         admin.topics().unload(topic);
         check(producer.send("after").compareTo(before) > 0, "ids went backwards");
         expectOnly(List.of("after"), consumer);
