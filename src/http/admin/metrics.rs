@@ -9,6 +9,7 @@ use itertools::Itertools;
 use super::call::Call;
 use super::stats::backlog_bytes;
 use crate::broker::{BrokerStats, SubscriptionStats, TopicStats, Waits};
+use crate::function::{FunctionName, FunctionView, InstanceStatus};
 
 /// A name that ends in `_total` is a counter's, and any other a gauge's.
 type Metric<T> = (&'static str, fn(&T) -> f64);
@@ -55,6 +56,14 @@ const OF_SUBSCRIPTION: &[Metric<SubscriptionStats>] = &[
     ("pulsar_subscription_last_consumed_timestamp", |s| s.dispatched.last_ms as f64),
 ];
 
+const OF_FUNCTION_INSTANCE: &[Metric<InstanceStatus>] = &[
+    ("pulsar_function_received_total", |instance| instance.counters.received as f64),
+    ("pulsar_function_processed_successfully_total", |instance| instance.counters.processed as f64),
+    ("pulsar_function_user_exceptions_total", |instance| instance.counters.user_errors as f64),
+    ("pulsar_function_system_exceptions_total", |instance| instance.counters.system_errors as f64),
+    ("pulsar_function_last_invocation", |instance| instance.last_call_ms.unwrap_or(0) as f64),
+];
+
 pub(super) async fn serve(call: Call) -> impl IntoResponse {
     let cluster = label("cluster", call.cluster());
     let broker = call.state().broker_stats();
@@ -75,6 +84,7 @@ pub(super) async fn serve(call: Call) -> impl IntoResponse {
     write_metrics(&mut page, &[("pulsar_topics_count", |count| *count as f64)], &counts);
     write_metrics(&mut page, OF_TOPIC, &labelled);
     write_metrics(&mut page, OF_SUBSCRIPTION, &subscriptions.collect_vec());
+    write_functions(&mut page, &cluster, &call.node.worker.views());
     write_histogram(&mut page, "parkes_sync_seconds", &cluster, &broker.syncs);
     write_histogram(&mut page, "parkes_receipt_seconds", &cluster, &broker.receipts);
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page)
@@ -88,6 +98,38 @@ fn write_metrics<T>(page: &mut String, metrics: &[Metric<T>], subjects: &[(Strin
     for (name, value) in metrics.iter().filter(|_| !subjects.is_empty()) {
         _ = writeln!(page, "# TYPE {name} {}", if name.ends_with("_total") { "counter" } else { "gauge" });
         subjects.iter().for_each(|(labels, subject)| _ = writeln!(page, "{name}{{{labels}}} {}", value(subject)));
+    }
+}
+
+fn write_functions(page: &mut String, cluster: &str, functions: &[FunctionView]) {
+    let instances = functions.iter().flat_map(|view| {
+        let FunctionName { tenant, namespace, name } = &view.function.name;
+        let (namespace, full) = (format!("{tenant}/{namespace}"), view.function.name.to_string());
+        let names =
+            [label("tenant", tenant), label("namespace", &namespace), label("name", name), label("fqfn", &full)];
+        let labels = format!("{cluster},{}", names.join(","));
+        view.status
+            .instances
+            .iter()
+            .map(move |instance| (format!("{labels},instance_id=\"{}\"", instance.id), instance))
+    });
+    let instances = instances.collect_vec();
+    write_metrics(page, OF_FUNCTION_INSTANCE, &instances);
+    let latencies = instances.iter().map(|(labels, InstanceStatus { counters, .. })| {
+        (labels.clone(), counters.processed, counters.process_micros as f64 / 1000.0)
+    });
+    write_summary(page, "pulsar_function_process_latency_ms", latencies);
+    let user_metrics = instances.iter().flat_map(|(labels, instance)| {
+        let recorded = instance.user_metrics.iter();
+        recorded.map(move |(name, metric)| (format!("{labels},{}", label("metric", name)), metric.count, metric.sum))
+    });
+    write_summary(page, "pulsar_function_user_metric", user_metrics);
+}
+
+fn write_summary(page: &mut String, name: &str, samples: impl Iterator<Item = (String, u64, f64)>) {
+    _ = writeln!(page, "# TYPE {name} summary");
+    for (labels, count, sum) in samples {
+        _ = writeln!(page, "{name}_count{{{labels}}} {count}\n{name}_sum{{{labels}}} {sum}");
     }
 }
 

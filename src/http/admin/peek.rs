@@ -1,9 +1,14 @@
 //! Reading one stored entry: its payload as the body, and its metadata as headers.
 
-use axum::http::{HeaderMap, HeaderName, HeaderValue};
+use std::convert::Infallible;
+use std::sync::OnceLock;
+
+use axum::http::{Extensions, HeaderMap, HeaderName, HeaderValue, Request, Response};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
 use serde_json::Value;
 
 use super::call::Call;
@@ -33,7 +38,7 @@ async fn peek(call: Call) -> Reply {
             stored.nth(before).map(|entry| MessageId::new(ledger, entry.cast_signed()))
         }
     };
-    respond(&call, id)
+    respond(&call, id).await
 }
 
 async fn examine(call: Call) -> Reply {
@@ -44,18 +49,18 @@ async fn examine(call: Call) -> Reply {
         Some("latest") | None => stored.nth_back(before),
         Some(_) => return Err(Refusal::bad_value("initialPosition is earliest or latest")),
     };
-    respond(&call, entry.map(|entry| MessageId::new(ledger, entry.cast_signed())))
+    respond(&call, entry.map(|entry| MessageId::new(ledger, entry.cast_signed()))).await
 }
 
 async fn by_id(call: Call) -> Reply {
-    respond(&call, Some(MessageId::new(call.number(5)?, call.number(7)?)))
+    respond(&call, Some(MessageId::new(call.number(5)?, call.number(7)?))).await
 }
 
 fn entries_before(position: usize) -> Result<usize> {
     position.checked_sub(1).ok_or_else(|| Refusal::bad_value("Positions count from 1"))
 }
 
-fn respond(call: &Call, id: Option<MessageId>) -> Reply {
+async fn respond(call: &Call, id: Option<MessageId>) -> Reply {
     let id = id.ok_or_else(|| Refusal::not_found("Message not found"))?;
     let stored = call.state().read_entry(&call.topic()?, id)?;
     let entry = Entry::parse(&stored.bytes)?;
@@ -63,7 +68,21 @@ fn respond(call: &Call, id: Option<MessageId>) -> Reply {
     let is_opaque = !metadata.encryption_keys.is_empty() || metadata.num_chunks_from_msg() > 1;
     let codec = if is_opaque { CompressionType::None } else { metadata.compression() };
     let payload = compression::decompress(codec, entry.payload, metadata.uncompressed_size() as usize)?;
-    Ok((headers(&stored, &metadata), payload.into_owned()).into_response())
+    Ok((header_spelling().await, headers(&stored, &metadata), payload.into_owned()).into_response())
+}
+
+/// The Java admin client finds a message's properties only under a header in this exact letter case. hyper writes
+/// names in lower case, unless a response carries the spellings that hyper noted while it read a request.
+async fn header_spelling() -> Extensions {
+    let request = &b"GET / HTTP/1.0\r\nX-Pulsar-PROPERTY: \r\n\r\n"[..];
+    let noted = OnceLock::new();
+    let note = service_fn(|request: Request<Incoming>| {
+        _ = noted.set(request.into_parts().0.extensions);
+        std::future::ready(Ok::<_, Infallible>(Response::new(String::new())))
+    });
+    let connection = TokioIo::new(tokio::io::join(request, tokio::io::sink()));
+    _ = http1::Builder::new().preserve_header_case(true).half_close(true).serve_connection(connection, note).await;
+    noted.into_inner().unwrap_or_default()
 }
 
 fn headers(stored: &StoredEntry, metadata: &MessageMetadata) -> HeaderMap {

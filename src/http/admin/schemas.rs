@@ -6,6 +6,7 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Router;
@@ -39,11 +40,11 @@ fn schema_in_body(call: &Call) -> Result<SchemaInfo> {
     let kind = kind.parse().map_err(|_| SchemaError::Invalid(format!("the type {kind:?} is unknown")))?;
     let mut definition = schema.into_bytes();
     if kind == SchemaType::KeyValue {
-        let halves: Value = serde_json::from_slice(&definition).map_err(|e| SchemaError::Invalid(e.to_string()))?;
-        let [key, value] = ["key", "value"].map(|side| match &halves[side] {
-            Value::Null => String::new(),
-            Value::String(text) => text.clone(),
-            structured => structured.to_string(),
+        let halves: BTreeMap<String, Option<&RawValue>> =
+            serde_json::from_slice(&definition).map_err(|cause| SchemaError::Invalid(cause.to_string()))?;
+        let [key, value] = ["key", "value"].map(|side| {
+            let written = halves.get(side).copied().flatten().map_or("", RawValue::get);
+            serde_json::from_str(written).unwrap_or_else(|_| written.to_owned())
         });
         definition = KeyValueSchema::pack(key.as_bytes(), value.as_bytes());
     }
