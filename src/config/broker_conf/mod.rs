@@ -57,7 +57,10 @@ impl BrokerConf {
             let line = line.map_err(|cause| Error::new(path, cause))?;
             let number = line.line_number();
             if let LineContent::KVPair(key, value) = line.consume_content() {
-                lines.insert(fold(&key), Line { number, key, value: unquote(value.trim()).to_owned() });
+                lines.insert(
+                    fold(&key),
+                    Line { number, key, value: unquote(without_comment(&value).trim()).to_owned() },
+                );
             }
         }
         Ok(Self { path: path.to_owned(), lines, taken_keys: Vec::new() })
@@ -80,6 +83,14 @@ impl BrokerConf {
 /// Letter case and word separators make no difference to a key or to a value from a fixed list.
 fn fold(word: &str) -> String {
     word.chars().filter(|c| !matches!(c, '_' | '-' | '.')).flat_map(char::to_lowercase).collect()
+}
+
+/// People put comments after values, though Java would take them for part of the value.
+fn without_comment(value: &str) -> &str {
+    let starts_comment = |before: &&str| {
+        before.chars().next_back().is_none_or(char::is_whitespace) && before.matches('"').count().is_multiple_of(2)
+    };
+    value.match_indices('#').map(|(at, _)| &value[..at]).find(starts_comment).unwrap_or(value)
 }
 
 fn unquote(value: &str) -> &str {

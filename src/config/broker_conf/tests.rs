@@ -39,10 +39,16 @@ fn a_file_reads_the_same_however_it_is_typed() {
     };
     let clean =
         "maxMessageSize=9\nallowAutoTopicCreation=true\ntopicType=non-partitioned\nclusterName=zürich\nnames=a,b";
-    let untidy = "maxMessageSize=1\r\n\r\n# note\r\n  MAXMESSAGESIZE = 9 \r\nallow_auto_topic_creation: True\r\n\
+    let untidy = "maxMessageSize=1\r\n\r\n# note\r\n  MAXMESSAGESIZE = 9  # bytes\r\nallow_auto_topic_creation: True\r\n\
                   topicType=NON_PARTITIONED\r\nclusterName=\"zürich\"\r\nnames=a, \\\r\n  b,\r\nlimit=\r\n";
     assert_eq!(load(clean), load(untidy));
     assert_eq!(load(clean), Ok((expected, vec![])));
+}
+
+#[test]
+fn a_hash_sign_within_a_word_or_quotes_is_no_comment() {
+    assert_eq!(load("clusterName=a#1 # b").unwrap().0.cluster_name, "a#1");
+    assert_eq!(load("clusterName=\"a #1\" # b").unwrap().0.cluster_name, "a #1");
 }
 
 #[test]
