@@ -205,8 +205,9 @@ impl State {
     pub(super) fn committed(&mut self, commit: Commit, written: Option<Written>) -> Option<Checkpoint> {
         let context = &mut self.context;
         if let Some(written) = written {
+            let free_bytes = if written.used_reserve { 0 } else { context.totals.disk_free_bytes };
+            context.totals.set_free_bytes(free_bytes.saturating_sub(commit.bytes as u64));
             context.log.store.committed(written);
-            context.totals.set_free_bytes(context.totals.disk_free_bytes.saturating_sub(commit.bytes as u64));
             if commit.sync {
                 context.totals.syncs.add(context.now_us.saturating_sub(commit.started_us), 1);
             }

@@ -57,6 +57,7 @@ impl Checkpointer {
 
     pub fn save(&mut self, checkpoint: Checkpoint) -> Result<Checkpointed, Error> {
         let Checkpoint { position, log_bytes, values, streams } = checkpoint;
+        self.mover.segments.keep_reserve()?;
         let replayed = SegmentId(position.segment)..SegmentId::FIRST_MOVED;
         let mut closed = self.mover.segments.list()?;
         closed.retain(|segment| !replayed.contains(segment));
@@ -108,7 +109,7 @@ impl Checkpointer {
                 self.mover.sizes.remove(&id);
             }
         }
-        Ok((used, segments.disk.free_bytes()?))
+        Ok((used, segments.keep_reserve()?))
     }
 }
 

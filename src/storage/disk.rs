@@ -36,6 +36,10 @@ pub trait File: Debug + Send + Sync {
     fn resize(&self, size: u64) -> io::Result<()>;
     /// Makes the contents and size durable.
     fn sync(&self) -> io::Result<()>;
+    /// Takes `size` bytes of the disk, without writing them.
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        self.resize(size)
+    }
     /// A backup has yet to copy it, so it must not be overwritten.
     fn is_pinned(&self) -> bool {
         false
@@ -148,6 +152,10 @@ impl File for FolderFile {
 
     fn sync(&self) -> io::Result<()> {
         self.file.sync_data()
+    }
+
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        self.change(|| Ok(rustix::fs::fallocate(&self.file, rustix::fs::FallocateFlags::empty(), 0, size)?))
     }
 
     fn is_pinned(&self) -> bool {

@@ -30,6 +30,7 @@ pub struct Saved {
 /// Opens the log in `disk`, or starts one. The caller makes sure that no other process has it open.
 pub fn open(disk: Arc<dyn Disk>, segment_bytes: u64) -> Result<Opened, Error> {
     let segments = Arc::new(Segments::new(disk, segment_bytes)?);
+    segments.keep_reserve()?;
     let present = segments.list()?;
     if !present.is_empty() && !segments.disk.list()?.iter().any(|name| name == catalogue::FILE) {
         return Err(Error::damaged(catalogue::FILE, "it is missing"));

@@ -11,10 +11,12 @@ use super::{Access, Disk, Error, File};
 
 const SPARE: &str = ".spare";
 const DRAFT: &str = "segment.new";
+/// Holds a segment's worth of the disk, to be given up when something else has filled the rest.
+const RESERVE: &str = "space.reserved";
 
 /// True for a file that holds nothing: a spare, or one that is still being made.
 pub(super) fn is_scratch(name: &str) -> bool {
-    name.ends_with(SPARE) || name.ends_with(".new")
+    name.ends_with(SPARE) || name.ends_with(".new") || name == RESERVE
 }
 
 /// Names `N.log`, a part of the log, or `N.moved`, which holds runs moved out of mostly dead segments.
@@ -112,6 +114,23 @@ impl Segments {
             spares.split_off(kept)
         };
         extra.iter().try_for_each(|name| self.disk.remove(name))
+    }
+
+    /// Holds the reserve while there is plenty of room, and gives it up before there is none. Returns the free bytes.
+    pub fn keep_reserve(&self) -> io::Result<u64> {
+        let free_segments = self.disk.free_bytes()? / self.segment_bytes;
+        if free_segments < 2 {
+            self.release_reserve();
+        } else if free_segments >= 6 && self.disk.open(RESERVE, Access::Read).is_err() {
+            // A file system that cannot do this merely goes without.
+            _ = self.disk.open(RESERVE, Access::Write)?.allocate(self.segment_bytes);
+        }
+        self.disk.free_bytes()
+    }
+
+    /// True if there was one.
+    pub fn release_reserve(&self) -> bool {
+        self.disk.remove(RESERVE).is_ok()
     }
 
     /// Makes a spare by writing zeros.

@@ -21,6 +21,7 @@ pub struct Writer {
     end: u64,
     synced: u64,
     syncs: u32,
+    sync_failed: bool,
     /// Starts with the log's last, unfinished block, which the next write repeats.
     buffer: BlockBuffer,
 }
@@ -32,6 +33,8 @@ pub struct Written {
     pub(super) bytes: u64,
     /// A good moment for [`super::Checkpointer::prepare_spare`].
     pub wants_spare: bool,
+    /// The disk was full, and this commit went into the reserve.
+    pub used_reserve: bool,
 }
 
 impl Writer {
@@ -41,11 +44,40 @@ impl Writer {
         let file = segments.begin(&header)?;
         let file_grows = file.size()? < segments.segment_bytes;
         let buffer = BlockBuffer::default();
-        Ok(Self { segments, header, file, file_grows, end: FIRST_COMMIT, synced: FIRST_COMMIT, syncs: 0, buffer })
+        Ok(Self {
+            segments,
+            header,
+            file,
+            file_grows,
+            end: FIRST_COMMIT,
+            synced: FIRST_COMMIT,
+            syncs: 0,
+            sync_failed: false,
+            buffer,
+        })
     }
 
     /// Appends one commit. With `sync`, it and all before it are durable on return.
     pub fn write(&mut self, records: &[Record], sync: bool) -> io::Result<Written> {
+        // Unlike a failed sync, a write that found no room can safely be made again.
+        let (runs, used_reserve) = match self.append(records) {
+            Err(error)
+                if error.kind() == io::ErrorKind::StorageFull
+                    && !self.sync_failed
+                    && self.segments.release_reserve() =>
+            {
+                (self.append(records)?, true)
+            }
+            appended => (appended?, false),
+        };
+        if sync {
+            self.sync()?;
+        }
+        let (bytes, wants_spare) = (format::commit_size(records) as u64, sync && self.syncs == SYNCS_WORTH_A_SPARE);
+        Ok(Written { runs, end: self.position(), bytes, wants_spare, used_reserve })
+    }
+
+    fn append(&mut self, records: &[Record]) -> io::Result<Vec<(u64, RunRef)>> {
         let spare_is_quicker = self.file_grows && self.syncs >= SYNCS_WORTH_A_SPARE && self.segments.spares() > 0;
         if self.end >= self.segments.segment_bytes || spare_is_quicker {
             self.roll()?;
@@ -64,11 +96,7 @@ impl Writer {
         self.file.write_at(self.end - kept as u64, blocks)?;
         blocks.copy_within((kept + size) / BLOCK * BLOCK..kept + size, 0);
         self.end += size as u64;
-        if sync {
-            self.sync()?;
-        }
-        let wants_spare = sync && self.syncs == SYNCS_WORTH_A_SPARE;
-        Ok(Written { runs, end: self.position(), bytes: size as u64, wants_spare })
+        Ok(runs)
     }
 
     pub(super) fn position(&self) -> Position {
@@ -77,7 +105,7 @@ impl Writer {
 
     fn sync(&mut self) -> io::Result<()> {
         if self.synced < self.end {
-            self.file.sync()?;
+            self.file.sync().inspect_err(|_| self.sync_failed = true)?;
             self.synced = self.end;
             self.syncs += 1;
         }

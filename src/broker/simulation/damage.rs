@@ -39,7 +39,7 @@ fn filled() -> Rig {
 
 fn damage(disk: &SimulatedDisk, random: &mut Rng) {
     let mut files = disk.list().unwrap();
-    files.retain(|file| !(file.ends_with(".spare") || file.ends_with(".new")));
+    files.retain(|file| [".log", ".moved", ".redb"].iter().any(|kind| file.ends_with(kind)));
     // Nothing records that the newest segment exists.
     let newest = files.iter().rfind(|file| file.ends_with(".log")).cloned();
     let victim = random.choice(files).unwrap();
