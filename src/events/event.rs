@@ -14,6 +14,9 @@ use super::filter::Field;
 use super::link::Link;
 use crate::wire::{MessageId, TopicName};
 
+/// Far more than a trace follows. A recording may claim any number.
+const MAX_OUTPUTS: usize = 100_000;
+
 #[derive(
     Debug,
     Clone,
@@ -169,7 +172,7 @@ impl Event {
     /// What a function made of `input`, if this event has its links.
     pub fn outputs_of(&self, input: MessageId) -> impl Iterator<Item = (TopicName, MessageId)> {
         let ids = self.links.iter().flat_map(|links| links.iter()).flat_map(move |link| link.outputs_of(input));
-        ids.filter_map(|id| Some((self.output_topic.clone()?, id)))
+        ids.take(MAX_OUTPUTS).filter_map(|id| Some((self.output_topic.clone()?, id)))
     }
 
     /// `3:17`, or `3:17..20` for the entries 17 to 20.

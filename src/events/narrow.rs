@@ -10,6 +10,8 @@ use crate::wire::{Entry, MessageId, TopicName};
 
 /// Entries are ruled out, or read, so many at a time.
 const BLOCK: usize = 1024;
+/// One cumulative ack can cover a whole backlog. What lies beyond this much of it is left undecided.
+const LOOKUPS_PER_RUN: u64 = 1_000_000;
 
 /// Read access to stored entries.
 pub trait Log {
@@ -58,11 +60,18 @@ impl<'a> Narrower<'a> {
         let whole = Figures::of(run);
         let part = |ids: &Range<i64>| Figures { ids: Some((first.ledger, ids.clone())), ..whole.clone() };
         let (ids, mut pieces) = (run.entry_ids(), Vec::new());
+        let last_lookup = self.lookups + LOOKUPS_PER_RUN;
         for block in ids.clone().step_by(BLOCK).map(|start| start..ids.end.min(start.saturating_add(BLOCK as i64))) {
-            if self.filter.judge(heading, &part(&block)) == Verdict::No {
-                continue;
+            let (start, entries) = (MessageId::new(first.ledger, block.start), block.end.abs_diff(block.start));
+            match self.filter.judge(heading, &part(&block)) {
+                Verdict::No => continue,
+                Verdict::Yes if run.count == run.entries && run.size.is_none() => {
+                    append(&mut pieces, Some(Event { entries, ..piece(run, start, entries, None) }));
+                    continue;
+                }
+                _ => {}
             }
-            if pieces.len() >= MAX_PAGE {
+            if pieces.len() >= MAX_PAGE || self.lookups >= last_lookup {
                 self.undecided += ids.end.abs_diff(block.start);
                 break;
             }
@@ -134,9 +143,9 @@ fn append(pieces: &mut Vec<Event>, piece: Option<Event>) {
     match pieces.last_mut() {
         Some(last) if last.entry_ids().end == piece.entry_ids().start && last.key == piece.key => {
             last.message_id = last.message_id.map(MessageId::whole_entry);
-            last.entries += 1;
+            last.entries += piece.entries;
             last.count += piece.count;
-            last.size = last.size.zip(piece.size).map(|(earlier, this)| earlier + this);
+            last.size = last.size.zip(piece.size).map(|(earlier, this)| earlier.saturating_add(this));
             last.largest = last.largest.max(piece.largest);
         }
         _ => pieces.push(piece),

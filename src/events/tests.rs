@@ -132,6 +132,18 @@ fn runs_are_cut_down_to_the_messages_that_match() {
 }
 
 #[test]
+fn a_huge_run_takes_bounded_work() {
+    let recorder = Recorder::new(1000);
+    let (topic, message_id, count) = ("t".parse().ok(), "1:0".parse().ok(), 50_000_000);
+    recorder.record(Event { topic, message_id, entries: count, count, ..Event::new(Kind::MessageAcked, 0) });
+    assert_eq!(
+        brief(&read(&recorder, "id != 1:7", Position::Oldest, 9).events),
+        ["1:0..6 x7", "1:8..49999999 x49999992"]
+    );
+    assert_eq!(read(&recorder, "key == a", Position::Oldest, 9).undecided, count);
+}
+
+#[test]
 fn events_survive_json() {
     let recorder = Recorder::new(1000);
     let mut topic = Topic::new(&recorder, "t", 1);

@@ -52,10 +52,15 @@ impl Recording {
                 return Err(invalid(format!("is over the limit of {MAX_LINE_BYTES} bytes")));
             }
             let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-            if let Ok(Version { v: Some(version @ 2..) }) = serde_json::from_slice(json) {
+            if let Ok(Version { v: Some(version) }) = serde_json::from_slice(json)
+                && version > VERSION
+            {
                 return Err(invalid(format!("has format {version}, and this Parkes reads {VERSION}; use a newer one")));
             }
             match serde_json::from_slice(json) {
+                Ok(Event { entries, .. }) if entries > u32::MAX.into() => {
+                    return Err(invalid(format!("covers {entries} entries, and the limit is {}", u32::MAX)));
+                }
                 Ok(event) => {
                     recorder.record(event);
                     events += 1;

@@ -5,6 +5,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::{admin_post, client, each, events, json_lines, messages_in, start_with_conf};
+use crate::console::terminal::Terminal;
 use crate::support::{Parkes, eventually, size_from_env};
 
 fn messages() -> u64 {
@@ -129,6 +130,20 @@ fn a_recording_reads_back_as_it_was_written() {
     assert_eq!(read(text.clone() + &text[..30]).success(), live, "a torn last line");
     read(text.replace("\"v\":1", "\"v\":2")).failure(1, "line 1 has format 2");
     read(text + "hello\n").failure(1, "line 4 is not an event");
+}
+
+#[test]
+fn a_recording_opens_in_the_console_with_its_journeys() {
+    let mut parkes = Parkes::start();
+    let ids = client(&parkes, &["send", "orders", "a"]);
+    client(&parkes, &["receive", "orders", "billing", "1"]);
+    let path = parkes.scratch().join("incident.jsonl");
+    parkes.run(&["events", "--filter", "kind ~ message", "--record", path.to_str().unwrap()]).success();
+    parkes.stop();
+
+    let mut console = Terminal::open(&parkes, &["replay", path.to_str().unwrap()]);
+    console.expect_row(&["acked", "orders", "billing", &ids[0]]);
+    console.press("up t").expect("Where it stands").expect("acked (consumer");
 }
 
 #[tokio::test]
