@@ -195,9 +195,9 @@ async fn roll_back(arguments: RollbackArgs, context: &Context) -> Result<Exit> {
     let control = context.control().await?;
     // The latest change may be a rollout that is still going.
     if let (None, [], false) = (revision, &functions[..], dry_run)
-        && let Some(status) = control.rollout(None).await?.filter(|status| !status.state.has_ended())
+        && control.rollout(None).await?.is_some_and(|status| !status.state.has_ended())
     {
-        return rollout::abort(&*control, &status, context).await;
+        return rollout::abort(&*control, context).await;
     }
     let on_conflict = match on_conflict {
         ConflictChoice::Refuse => OnConflict::Refuse,

@@ -84,9 +84,13 @@ pub(super) async fn run(arguments: RolloutArgs, context: &Context) -> Result<Exi
     let status = match arguments.running {
         Running { status: true, .. } => latest().await?,
         Running { pause: true, .. } => control.pause_rollout().await?,
+        // An interrupted rollout runs in this process.
+        Running { resume: true, .. } if control.defaults().await?.interrupted.is_some() => {
+            return finish(control, control.resume_rollout().await?, context).await;
+        }
         Running { resume: true, .. } => control.resume_rollout().await?,
         Running { follow: true, .. } => return finish(control, latest().await?, context).await,
-        Running { abort: true, .. } => return abort(control, &latest().await?, context).await,
+        Running { abort: true, .. } => return abort(control, context).await,
         _ => {
             let plan = control.plan(request.clone()).await?;
             if plan.is_empty() || !plan.refusals().is_empty() {
@@ -123,9 +127,11 @@ impl RolloutArgs {
     }
 }
 
-pub(super) async fn abort(control: &dyn Control, status: &RolloutStatus, context: &Context) -> Result<Exit> {
-    if !status.state.has_ended() {
-        preview(context, &text::rollout(status))?;
+pub(super) async fn abort(control: &dyn Control, context: &Context) -> Result<Exit> {
+    let running = control.rollout(None).await?.filter(|status| !status.state.has_ended());
+    let interrupted = control.defaults().await?.interrupted;
+    if let Some(shown) = running.as_ref().map(text::rollout).or(interrupted.as_ref().map(text::interrupted)) {
+        preview(context, &shown)?;
         context.confirm("Abort this rollout, and put back what it has changed?")?;
     }
     let status = follow(control, control.abort_rollout().await?, context).await?;

@@ -54,6 +54,10 @@ impl Lines {
         if let Some(problem) = &view.file_problem {
             self.add(format_args!("These defaults are in force, but their file does not hold them: {problem}"));
         }
+        if let Some(revision) = &view.interrupted {
+            self.0 += &interrupted(revision);
+            self.add("`parkes rollout --resume` finishes it, and `parkes rollout --abort` puts it back.");
+        }
         if !view.behind.is_empty() {
             let names = view.behind.iter().take(5).join(", ") + if view.behind.len() > 5 { ", ..." } else { "" };
             let count = functions(view.behind.len());
@@ -162,8 +166,8 @@ pub(super) fn options(options: &RolloutOptions) -> String {
     }
     let (gates, watch) = (options.gates, humantime::format_duration(Duration::from_millis(options.watch_ms)));
     format!(
-        "Canary of {}, then waves, each watched for {watch}. It rolls back if errors rise by over {} points,\n\
-         the backlog grows by over {}% of the input, or latency passes {} times its mean plus the predicted delay.",
+        "Canary of {}, then waves, each watched for {watch}. It rolls back if errors rise by over {}% of the input,\n\
+         the backlog grows by over {}% of it, or latency passes {} times its mean plus the predicted delay.",
         options.canary, gates.max_error_rise, gates.max_backlog_growth, gates.max_latency_factor
     )
 }
@@ -221,6 +225,12 @@ pub(super) fn rollout(status: &RolloutStatus) -> String {
     if state.has_ended() {
         lines.add(outcome(status));
     }
+    lines.0
+}
+
+pub(super) fn interrupted(rollout: &Revision) -> String {
+    let mut lines = Lines::default();
+    lines.add(format_args!("A rollout by {} was interrupted: {}", rollout.author, rollout.summary()));
     lines.0
 }
 

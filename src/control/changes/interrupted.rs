@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::ledger::{Note, Pending};
-use super::{FieldChange, FunctionDiff, Manager, Member, Revision, RevisionKind};
+use super::{FieldChange, FunctionDiff, Manager, Member, Revision, RevisionKind, RolloutOptions};
 use crate::control::{Error, Result, author};
 use crate::defaults::Resolved;
 
@@ -34,8 +34,8 @@ struct Snapshot {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Restore {
     pub functions: Vec<(String, Resolved)>,
-    /// What the history gains once they do.
-    pub revision: Option<Revision>,
+    /// The rollout that this takes back, as the history will have it.
+    pub rollout: Option<(Revision, RolloutOptions)>,
 }
 
 impl Pending for Edit {
@@ -85,14 +85,14 @@ fn field_changes(before: &Map<String, Value>, after: &Map<String, Value>) -> Vec
 impl Restore {
     pub fn to_after(diffs: &[FunctionDiff]) -> Self {
         let functions = diffs.iter().filter_map(|diff| Some((diff.name.clone(), diff.after.clone()?))).collect();
-        Self { functions, revision: None }
+        Self { functions, rollout: None }
     }
 
     /// Takes back the rollout that `revision` describes.
-    pub fn failed_rollout(revision: &Revision, failure: String) -> Self {
+    pub fn failed_rollout(revision: &Revision, options: RolloutOptions, failure: String) -> Self {
         let functions = revision.functions.iter().filter_map(|diff| Some((diff.name.clone(), diff.before.clone()?)));
         let failed = Revision { kind: RevisionKind::FailedRollout, failure: Some(failure), ..revision.clone() };
-        Self { functions: functions.collect(), revision: Some(failed) }
+        Self { functions: functions.collect(), rollout: Some((failed, options)) }
     }
 }
 
@@ -105,6 +105,16 @@ impl Manager {
             Some(revision) => ledger.commit(revision, Some(Note::clear::<Edit>())).map(drop),
             None => ledger.note(Note::clear::<Edit>()),
         }
+    }
+
+    /// A rollout that nothing drives, and that is left for the operator to finish or put back.
+    pub(super) fn interrupted(&self) -> Result<Option<(Revision, RolloutOptions)>> {
+        if !self.fleet.outlives_parkes() || self.rollouts.active().is_some() {
+            return Ok(None);
+        }
+        let rollout = self.ledger.lock().pending::<Restore>()?.and_then(|restore| restore.rollout);
+        Ok(rollout
+            .map(|(failed, options)| (Revision { kind: RevisionKind::Rollout, failure: None, ..failed }, options)))
     }
 
     pub(super) async fn finish_restore(&self) -> Result<()> {
@@ -129,8 +139,8 @@ impl Manager {
             stream::iter(restore.functions).map(put_back).buffer_unordered(CONCURRENT_SWAPS).collect().await;
         outcomes.into_iter().collect::<Result<()>>()?;
         let mut ledger = self.ledger.lock();
-        match restore.revision {
-            Some(revision) => ledger.commit(revision, Some(Note::clear::<Restore>())).map(|it| Some(it.revision)),
+        match restore.rollout {
+            Some((revision, _)) => ledger.commit(revision, Some(Note::clear::<Restore>())).map(|it| Some(it.revision)),
             None => ledger.note(Note::clear::<Restore>()).map(|()| None),
         }
     }

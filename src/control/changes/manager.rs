@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 use redb::Database;
 
-use super::driver::Rollouts;
 use super::interrupted::{Edit, Restore};
+use super::launch::Rollouts;
 use super::ledger::{Ledger, Note};
 use super::rollback::{self, Hindsight, Present};
 use super::{
@@ -40,7 +40,7 @@ impl Manager {
     pub(super) async fn take_turn(&self) -> Result<tokio::sync::MutexGuard<'_, ()>> {
         let turn = self.turn.lock().await;
         self.record_edit().await?;
-        if self.rollouts.active().is_none() {
+        if self.rollouts.active().is_none() && self.interrupted()?.is_none() {
             self.finish_restore().await?;
         }
         Ok(turn)
@@ -55,16 +55,17 @@ impl Manager {
 
     pub async fn defaults(&self) -> Result<DefaultsView> {
         let mut members = self.fleet.members().await?;
+        let interrupted = self.interrupted()?.map(|(revision, _)| revision);
         let ledger = self.synced()?;
         let (settings, (file, file_problem)) = (ledger.defaults(), ledger.file());
         members.retain(|member| !member.producer.settings.behind(&settings).is_empty());
         let behind = members.into_iter().map(|member| member.name).collect();
-        Ok(DefaultsView { settings, revision: ledger.revision(), file, file_problem, behind })
+        Ok(DefaultsView { settings, revision: ledger.revision(), file, file_problem, behind, interrupted })
     }
 
     pub async fn set_defaults(&self, request: DefaultsRequest) -> Result<Option<Revision>> {
         let _turn = self.take_turn().await?;
-        self.rollouts.refuse_if_active()?;
+        self.refuse_during_rollout()?;
         let mut ledger = self.synced()?;
         check_fresh(request.based_on, ledger.revision())?;
         let after = ledger.defaults().with(&request.set);
@@ -90,8 +91,8 @@ impl Manager {
         F: Future<Output = Result<T>>,
     {
         let _turn = self.take_turn().await?;
-        if self.rollouts.includes(name) {
-            self.rollouts.refuse_if_active()?;
+        if self.rollouts.includes(name) || self.interrupted()?.is_some() {
+            self.refuse_during_rollout()?;
         }
         let edit = Edit::begin(name, self.fleet.describe(name).await?);
         let (defaults, _) = self.head()?;
@@ -111,7 +112,7 @@ impl Manager {
     }
 
     pub async fn plan_rollback(&self, request: &RollbackRequest) -> Result<RollbackPlan> {
-        self.rollouts.refuse_if_active()?;
+        self.refuse_during_rollout()?;
         let (defaults, revision, newest_first) = {
             let ledger = self.synced()?;
             (ledger.defaults(), ledger.revision(), ledger.newest_first()?)

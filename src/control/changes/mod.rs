@@ -5,6 +5,7 @@
 mod driver;
 mod fleet;
 mod interrupted;
+mod launch;
 mod ledger;
 mod manager;
 mod plan;
@@ -39,6 +40,7 @@ area! {
         read fn rollout(id: Option<u64>) -> Option<RolloutStatus>;
         /// Holds the rollout before its next wave. Its gates keep watching for errors.
         write fn pause_rollout() -> RolloutStatus;
+        /// Lets a paused rollout go on, or starts an interrupted one again.
         write fn resume_rollout() -> RolloutStatus;
         /// Starts putting back what the rollout has changed.
         write fn abort_rollout() -> RolloutStatus;

@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fleet, Member};
+use super::{Fleet, Member, Revision};
 use crate::control::{Error, Result};
 use crate::defaults::{
     Decision, Origin, PartialSettings, Precedence, Prediction, Request, Resolved, Setting, Settings, Value, merge,
@@ -28,6 +28,8 @@ pub struct DefaultsView {
     pub file_problem: Option<String>,
     /// The functions that inherit a value which the defaults no longer have.
     pub behind: Vec<String>,
+    /// On Apache Pulsar, a rollout that waits to be resumed or aborted.
+    pub interrupted: Option<Revision>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -204,6 +206,7 @@ pub(super) async fn build(
         function.errors.extend(review.refusals);
         function.prediction = *prediction;
     }
+    changed.sort_by_key(|&(index, _)| index);
     Ok((plan, changed.into_iter().map(|(_, target)| target).collect()))
 }
 

@@ -66,15 +66,15 @@ impl Changes for Node {
     }
 
     async fn pause_rollout(&self) -> Result<RolloutStatus> {
-        self.changes.set_paused(true)
+        self.changes.pause_rollout()
     }
 
     async fn resume_rollout(&self) -> Result<RolloutStatus> {
-        self.changes.set_paused(false)
+        self.changes.resume_rollout().await
     }
 
     async fn abort_rollout(&self) -> Result<RolloutStatus> {
-        self.changes.abort_rollout()
+        self.changes.abort_rollout().await
     }
 
     async fn history(&self, limit: Option<usize>) -> Result<Vec<Revision>> {

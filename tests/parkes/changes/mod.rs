@@ -1,3 +1,6 @@
 //! Defaults, plans, rollouts and rollbacks.
 
 mod defaults;
+mod effects;
+mod rig;
+mod rollouts;

@@ -85,8 +85,7 @@ pub struct Rollout {
 
 impl Rollout {
     /// `status` has no functions yet. Times from here on are milliseconds since its start.
-    pub fn new(mut status: RolloutStatus, mut targets: Vec<Target>) -> Self {
-        targets.sort_by(|a, b| a.member.name.cmp(&b.member.name));
+    pub fn new(mut status: RolloutStatus, targets: Vec<Target>) -> Self {
         let progress = |target: &Target| FunctionProgress {
             name: target.member.name.clone(),
             wave: 0,

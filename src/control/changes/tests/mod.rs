@@ -75,10 +75,15 @@ struct World {
     swapped: Mutex<Vec<String>>,
     file: Mutex<Settings>,
     file_is_read_only: Mutex<bool>,
+    outlives_parkes: bool,
 }
 
 #[async_trait]
 impl Fleet for World {
+    fn outlives_parkes(&self) -> bool {
+        self.outlives_parkes
+    }
+
     async fn members(&self) -> Result<Vec<Member>> {
         Ok(self.functions.lock().values().map(|function| function.member.clone()).collect())
     }

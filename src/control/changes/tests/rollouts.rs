@@ -71,7 +71,7 @@ async fn a_pause_holds_the_next_wave_and_other_changes_wait() {
         let before = bench.everything().await;
         bench.manager.start_rollout(rollout_of(ZSTD)).await.unwrap();
         bench.wait_until(|status| status.wave == 1).await;
-        bench.manager.set_paused(true).unwrap();
+        bench.manager.pause_rollout().unwrap();
         tokio::time::sleep(Duration::from_secs(120)).await;
         assert_eq!(*bench.world.swapped.lock(), ["a"]);
 
@@ -83,7 +83,7 @@ async fn a_pause_holds_the_next_wave_and_other_changes_wait() {
         ] {
             assert!(refused.unwrap().reason.contains("in progress"));
         }
-        if resume { bench.manager.set_paused(false) } else { bench.manager.abort_rollout() }.unwrap();
+        if resume { bench.manager.resume_rollout().await } else { bench.manager.abort_rollout().await }.unwrap();
         assert_eq!(bench.ended().await.state, if resume { RolloutState::Done } else { RolloutState::RolledBack });
         assert_eq!(bench.everything().await == before, !resume);
     }
@@ -112,10 +112,39 @@ async fn an_edit_of_the_file_during_a_rollout_is_not_overwritten() {
     assert_eq!((bench.everything().await, *bench.world.file.lock()), ((edited, vec![Resolved::default()]), edited));
 }
 
-/// Dropping a runtime ends every task where it stands, as `kill -9` does.
+/// Dropping it ends every task where it stands, as `kill -9` does.
+fn runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()
+}
+
+#[test]
+fn where_functions_outlive_parkes_an_interrupted_rollout_waits_for_the_operator() {
+    for resume in [true, false] {
+        let (folder, world) =
+            (tempfile::tempdir().unwrap(), Arc::new(World { outlives_parkes: true, ..World::default() }));
+        let open = || Bench::on_disk(world.clone(), folder.path().join("history"));
+        runtime().block_on(async {
+            let bench = open().await;
+            bench.add("a", 0, Fault::None).await;
+            bench.add("b", 0, Fault::None).await;
+            bench.manager.start_rollout(rollout_of(ZSTD)).await.unwrap();
+            bench.wait_until(|status| status.functions[0].phase == Phase::Watching).await;
+        });
+        runtime().block_on(async {
+            let bench = open().await;
+            assert!(bench.manager.defaults().await.unwrap().interrupted.is_some());
+            assert!(bench.save("c", "").await.unwrap_err().reason.contains("was interrupted"));
+            assert_eq!(*world.swapped.lock(), ["a"]);
+            if resume { bench.manager.resume_rollout().await } else { bench.manager.abort_rollout().await }.unwrap();
+            assert_eq!(bench.ended().await.revision, Some(3));
+            let values = Settings::default().with(&set(if resume { ZSTD } else { "" }));
+            assert_eq!(bench.everything().await, (values, vec![Resolved { values, ..Resolved::default() }; 2]));
+        });
+    }
+}
+
 #[test]
 fn a_crash_at_any_moment_leaves_all_or_nothing() {
-    let runtime = || tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let mut outcomes = BTreeMap::new();
     for crash_ms in (0..260).step_by(7) {
         let (folder, world) = (tempfile::tempdir().unwrap(), Arc::<World>::default());
