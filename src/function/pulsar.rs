@@ -14,10 +14,9 @@ impl FunctionStatus {
         }
         let instances: Vec<_> =
             self.instances.iter().map(|it| json!({"instanceId": it.id, "status": status(it)})).collect();
+        let (count, health) = (instances.len(), self.health);
         let running = self.instances.iter().filter(|instance| instance.running).count();
-        Ok(
-            json!({"numInstances": instances.len(), "numRunning": running, "instances": instances, "health": self.health}),
-        )
+        Ok(json!({"numInstances": count, "numRunning": running, "instances": instances, "health": health}))
     }
 
     /// Pulsar's `FunctionStats`, or those of one instance.

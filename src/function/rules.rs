@@ -104,7 +104,8 @@ impl FunctionConfig {
         serde_json::to_value(self).and_then(serde_json::from_value).unwrap_or_default()
     }
 
-    fn take_producer_config(&mut self) -> Result<ProducerConfig, Invalid> {
+    /// Takes out `producerConfig`, with the outer `batchBuilder` folded into it.
+    pub fn take_producer_config(&mut self) -> Result<ProducerConfig, Invalid> {
         let mut config = self.producer_config.take().unwrap_or_default();
         if let Some(builder) = self.batch_builder.take() {
             let refusal = || Invalid(format!("batchBuilder cannot be `{builder}`; allowed: DEFAULT, KEY_BASED"));
@@ -114,7 +115,7 @@ impl FunctionConfig {
     }
 
     /// Infers the runtime and forgets where the package was on the sender's machine.
-    fn take_runtime(&mut self, package: Option<&str>) {
+    pub fn take_runtime(&mut self, package: Option<&str>) {
         let ending = package.and_then(|name| name.rsplit_once('.')).map(|(_, ending)| ending.to_lowercase());
         let hints = [
             (self.builtin.is_some(), Runtime::Rust),

@@ -256,8 +256,8 @@ impl Worker {
         let version = self.environment.client.server_version().await?;
         if !version.starts_with("Parkes") {
             return Err(Error::invalid(format!(
-                "EFFECTIVELY_ONCE needs deduplication that is always on and never expires, which this broker ({version}) \
-                 cannot promise; use a Parkes broker, or ATLEAST_ONCE"
+                "EFFECTIVELY_ONCE needs deduplication that is always on and never expires, which this broker \
+                 ({version}) cannot promise; use a Parkes broker, or ATLEAST_ONCE"
             )));
         }
         self.environment.state_refusal.as_ref().map_or(Ok(()), |refusal| Err(Error::invalid(refusal)))

@@ -150,10 +150,12 @@ config_flags! {
     #[arg(value_name = "GUARANTEE", alias = "processingGuarantees", value_parser = choice::<Guarantee>)]
     processing_guarantees: Guarantee => "processingGuarantees",
     /// With false, the function acks for itself [default: true]
-    #[arg(value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", value_parser = switch, alias = "autoAck")]
+    #[arg(value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", value_parser = switch)]
+    #[arg(alias = "autoAck")]
     auto_ack: bool => "autoAck",
     /// Keep each partition's messages in order
-    #[arg(value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", value_parser = switch, alias = "retainOrdering")]
+    #[arg(value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", value_parser = switch)]
+    #[arg(alias = "retainOrdering")]
     retain_ordering: bool => "retainOrdering",
     /// Keep each key's messages in order
     #[arg(value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", value_parser = switch)]

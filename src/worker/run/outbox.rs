@@ -19,6 +19,21 @@ use crate::worker::{Error, Result};
 /// The most memory in parcels that wait for receipts. It also keeps their inputs under the broker's unacked limit.
 const WINDOW_BYTES: u32 = 20 << 20;
 
+/// How far the outputs of a parcel have come. Each is in the group or refused.
+#[derive(Default)]
+struct Sends {
+    group: SendGroup,
+    refused: Vec<(usize, client::Error)>,
+    /// `None` where the topic has no partitions to choose from.
+    partitions: Vec<Option<u32>>,
+}
+
+impl Sends {
+    fn next(&self) -> usize {
+        self.group.len() + self.refused.len()
+    }
+}
+
 pub struct Outbox {
     shared: Arc<Shared>,
     producers: Producers,
@@ -133,54 +148,65 @@ impl Outbox {
             }
         };
         self.open_output(&parcel).await;
-        let (mut group, mut refused) = (SendGroup::new(), Vec::new());
-        let mut partitions = std::mem::take(&mut parcel.partitions);
+        let chosen = std::mem::take(&mut parcel.partitions);
+        let mut sends = Sends::default();
         let parsed = parcel.outputs.parse()?;
         self.shared.deployment.monitor.outbox.lock().pending += parsed.outputs.len() as u64;
-        let mut partitioned = vec![false; parcel.outputs.destinations.len()];
-        let mut end = 0;
         for run in parsed.outputs.chunk_by(|a, b| a.destination == b.destination) {
-            let destination = &parcel.outputs.destinations[run[0].destination];
-            end += run.len();
-            // Each output is either in the group or refused, so their sum is the next one, even after a swap.
-            while let next = group.len() + refused.len()
-                && next < end
-            {
-                let (error, count) = match self.producers.get(destination).await {
-                    Ok(producer) => {
-                        let count = producer.partition_count();
-                        partitioned[run[0].destination] = count > 1;
-                        if parcel.first_sequence.is_none() {
-                            partitions.resize(next, 0);
-                            partitions.extend(
-                                (next..end).map(|at| if count > 1 { producer.route(&parsed.message(at)) } else { 0 }),
-                            );
-                        }
-                        let messages =
-                            (next..end).map(|at| addressed(&parsed, at, partitions[at], parcel.first_sequence));
-                        match self.producers.unless_swapped(producer.enqueue_all(&mut group, messages)).await {
-                            Some(Err(error @ (QueueFull | TooLarge { .. } | Invalid(_)))) => (error, 1),
-                            // The producer has ended for good.
-                            Some(Err(error)) => return Err(refusal(destination, &error)),
-                            _ => continue,
-                        }
-                    }
-                    Err(error) => (error, end - next),
+            let (destination, end) = (&parcel.outputs.destinations[run[0].destination], sends.next() + run.len());
+            while sends.next() < end {
+                let committed = parcel.first_sequence.map(|first| (first, chosen.as_slice()));
+                let Some((error, count)) = self.enqueue(destination, &parsed, end, committed, &mut sends).await? else {
+                    continue;
                 };
                 if self.effectively_once {
                     return Err(refusal(destination, &error));
                 }
-                let next = group.len() + refused.len();
-                refused.extend((next..next + count).map(|at| (at, error.clone())));
+                sends.refused.extend((sends.next()..).take(count).map(|at| (at, error.clone())));
             }
         }
-        partitions.resize(parsed.outputs.len(), 0);
-        let addresses = parsed.outputs.iter().zip(partitions).map(|(output, partition)| {
-            (output.input, output.destination as u32, Some(partition).filter(|_| partitioned[output.destination]))
-        });
-        let addresses = addresses.collect();
+        let Sends { group, refused, mut partitions } = sends;
+        partitions.resize(parsed.outputs.len(), None);
+        let addresses = parsed.outputs.iter().zip(partitions);
+        let addresses =
+            addresses.map(|(output, partition)| (output.input, output.destination as u32, partition)).collect();
         drop(parsed);
         Ok(Posted { parcel, group, refused, addresses, _room: room })
+    }
+
+    /// Queues the outputs up to `end`, until a swap comes between or one is refused: then returns why, and how many are.
+    /// Outputs that are `committed` have a first sequence id and their partitions.
+    async fn enqueue(
+        &mut self,
+        destination: &Destination,
+        parsed: &Parsed<'_>,
+        end: usize,
+        committed: Option<(u64, &[u32])>,
+        sends: &mut Sends,
+    ) -> Result<Option<(client::Error, usize)>> {
+        let next = sends.next();
+        let producer = match self.producers.get(destination).await {
+            Ok(producer) => producer,
+            Err(error) => return Ok(Some((error, end - next))),
+        };
+        let count = producer.partition_count();
+        // The topic may have been made again with fewer partitions since a commit chose them.
+        let route =
+            |at: usize| committed.map_or_else(|| producer.route(&parsed.message(at)), |(_, chosen)| chosen[at] % count);
+        sends.partitions.resize(next, None);
+        sends.partitions.extend((next..end).map(|at| (count > 1).then(|| route(at))));
+        let messages = (next..end).map(|at| Outgoing {
+            partition: sends.partitions[at].or(Some(0)),
+            sequence_id: committed.map(|(first, _)| first + at as u64),
+            ..parsed.message(at)
+        });
+        match self.producers.unless_swapped(producer.enqueue_all(&mut sends.group, messages)).await {
+            None | Some(Ok(())) => Ok(None),
+            Some(Err(QueueFull)) => Ok(Some((QueueFull, end - sends.next()))),
+            Some(Err(error @ (TooLarge { .. } | Invalid(_)))) => Ok(Some((error, 1))),
+            // The producer has ended for good.
+            Some(Err(error)) => Err(refusal(destination, &error)),
+        }
     }
 
     /// So that a producer which cannot be opened shows in the status before the first message, and notes other topics.
@@ -204,15 +230,6 @@ impl Outbox {
                 notes.lock().note_published(topic);
             }
         }
-    }
-}
-
-#[inline]
-fn addressed<'a>(parsed: &'a Parsed<'_>, at: usize, partition: u32, first_sequence: Option<u64>) -> Outgoing<'a> {
-    Outgoing {
-        partition: Some(partition),
-        sequence_id: first_sequence.map(|first| first + at as u64),
-        ..parsed.message(at)
     }
 }
 

@@ -98,9 +98,7 @@ pub fn missing_program(command: &Command, error: &io::Error) -> Error {
     let program = command.get_program().to_string_lossy();
     let advice = match &*program {
         "python3" => "Python functions need Python 3.9 or later",
-        "mvn" => {
-            "the first Java function needs Maven to fetch Pulsar's API, unless PARKES_JAVA_LIBS names a folder with its jars"
-        }
+        "mvn" => "the first Java function needs Maven to fetch Pulsar's API, unless PARKES_JAVA_LIBS names its folder",
         _ => "Java functions need a JDK (java and javac), version 17 or later",
     };
     Error::invalid(format!("cannot run {program} from the PATH of Parkes ({error}); {advice}"))

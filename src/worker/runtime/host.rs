@@ -80,8 +80,8 @@ impl Host {
                     return Ok(effects);
                 }
                 Kind::Add => {
-                    let (call, amount) = (fields.u32()?, fields.u64()?.cast_signed());
-                    effects.draft.add(call, fields.text()?, amount).unwrap_or_else(|error| effects.fail(call, error));
+                    add(fields, &mut effects)?;
+                    self.add_buffered(&mut effects)?;
                 }
                 Kind::Put => {
                     let (call, key) = (fields.u32()?, fields.text()?);
@@ -106,6 +106,19 @@ impl Host {
                 _ => {}
             }
         }
+    }
+
+    /// Counting makes a frame for every message, so those that follow one are read where they lie.
+    fn add_buffered(&mut self, effects: &mut Effects) -> Result<(), Malformed> {
+        let (mut frames, mut read) = (Fields(&self.inbox), 0);
+        while let Ok(Some([kind, body @ ..])) = frames.blob()
+            && *kind == Kind::Add as u8
+        {
+            add(Fields(body), effects)?;
+            read = self.inbox.len() - frames.0.len();
+        }
+        self.inbox.advance(read);
+        Ok(())
     }
 
     pub async fn woken(&mut self) {
@@ -216,6 +229,12 @@ impl Host {
             () = drain => {}
         }
     }
+}
+
+fn add(mut fields: Fields<'_>, effects: &mut Effects) -> Result<(), Malformed> {
+    let (call, amount) = (fields.u32()?, fields.u64()?.cast_signed());
+    effects.draft.add(call, fields.text()?, amount).unwrap_or_else(|error| effects.fail(call, error));
+    Ok(())
 }
 
 fn finish(body: &Bytes, calls: usize, effects: &mut Effects) -> Result<(), Malformed> {

@@ -34,7 +34,16 @@ pub struct Store {
 
 impl Store {
     pub fn open(path: &Path, chain: Chain) -> Result<Self> {
-        let mut store = Self { database: open_database(path)?, chain, key_hasher: None };
+        Self::new(open_database(path)?, chain)
+    }
+
+    #[cfg(test)]
+    pub fn on_disk(disk: &dyn crate::storage::Disk, chain: Chain) -> Result<Self> {
+        Self::new(crate::storage::open_database_on(disk, "functions")?, chain)
+    }
+
+    fn new(database: Database, chain: Chain) -> Result<Self> {
+        let mut store = Self { database, chain, key_hasher: None };
         let transaction = store.database.begin_write()?;
         let mut meta = transaction.open_table(META)?;
         let get = |key| Ok::<_, Error>(meta.get(key)?.map(|value| value.value().to_vec()));
@@ -42,9 +51,8 @@ impl Store {
         if let Some(&[found]) = version.as_deref()
             && found != VERSION
         {
-            let path = path.display();
             return Err(Error::failed(format!(
-                "{path} has format version {found}, and this Parkes reads version {VERSION}; upgrade Parkes"
+                "the functions are stored in format {found}, and this Parkes reads format {VERSION}; upgrade Parkes"
             )));
         }
         let is_rewritten = label.as_deref() != Some(store.chain.label().as_bytes());
@@ -60,7 +68,8 @@ impl Store {
         progress::create_tables(&transaction)?;
         if is_rewritten {
             store.rewrite_state(&transaction)?;
-            for function in store.read_functions(&transaction.open_table(FUNCTIONS)?)? {
+            let functions = store.read_functions(&transaction.open_table(FUNCTIONS)?)?;
+            for function in functions {
                 store.write_function(&transaction, &function)?;
             }
         }

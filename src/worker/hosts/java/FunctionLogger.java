@@ -18,7 +18,8 @@ final class FunctionLogger extends LegacyAbstractLogger {
     }
 
     @Override
-    protected void handleNormalizedLoggingCall(Level level, Marker marker, String pattern, Object[] values, Throwable cause) {
+    protected void handleNormalizedLoggingCall(
+            Level level, Marker marker, String pattern, Object[] values, Throwable cause) {
         String message = MessageFormatter.basicArrayFormat(pattern, values);
         System.err.println(level + " " + message + (cause == null ? "" : "\n" + Host.describe(cause)));
         if (logsToTopic) {

@@ -53,16 +53,20 @@ public final class Host {
             inputs.put(input.getKey(), schemas.choose(inputType, input.getValue()));
         }
         JavaType result = types[1].hasRawClass(CompletableFuture.class) ? types[1].containedTypeOrUnknown(0) : types[1];
-        result = result.isTypeOrSubTypeOf(Record.class) ? result.findSuperType(Record.class).containedTypeOrUnknown(0) : result;
+        if (result.isTypeOrSubTypeOf(Record.class)) {
+            result = result.findSuperType(Record.class).containedTypeOrUnknown(0);
+        }
         Class<?> outputType = classOf(result, setup.outputTypeClassName, loader);
-        output = outputType == Void.class || setup.output.topic == null ? null : schemas.choose(outputType, setup.output);
+        boolean hasOutput = outputType != Void.class && setup.output.topic != null;
+        output = hasOutput ? schemas.choose(outputType, setup.output) : null;
     }
 
     public static void main(String[] arguments) {
         Channel channel = new Channel();
         System.setIn(InputStream.nullInputStream());
         try {
-            Setup setup = new Gson().fromJson(new String(channel.receive().array(), StandardCharsets.UTF_8), Setup.class);
+            String json = new String(channel.receive().array(), StandardCharsets.UTF_8);
+            Setup setup = new Gson().fromJson(json, Setup.class);
             ClassLoader loader = new PackageLoader(setup.paths);
             Thread.currentThread().setContextClassLoader(loader);
             Host host = new Host(channel, setup, loader);
@@ -90,7 +94,9 @@ public final class Host {
         boolean isWrapper = error instanceof InvocationTargetException || error instanceof ExecutionException;
         StringWriter text = new StringWriter();
         (isWrapper && error.getCause() != null ? error.getCause() : error).printStackTrace(new PrintWriter(text));
-        return text.toString().lines().filter(line -> !line.contains("at parkes.host.")).collect(Collectors.joining("\n"));
+        return text.toString().lines()
+            .filter(line -> !line.contains("at parkes.host."))
+            .collect(Collectors.joining("\n"));
     }
 
     static Object instantiate(Class<?> type) throws ReflectiveOperationException {
@@ -110,7 +116,8 @@ public final class Host {
         return new JavaType[] {known.containedTypeOrUnknown(0), known.containedTypeOrUnknown(1)};
     }
 
-    private static Class<?> classOf(JavaType declared, String configured, ClassLoader loader) throws ClassNotFoundException {
+    private static Class<?> classOf(JavaType declared, String configured, ClassLoader loader)
+            throws ClassNotFoundException {
         return configured == null ? declared.getRawClass() : Class.forName(configured, false, loader);
     }
 
@@ -118,7 +125,8 @@ public final class Host {
         Map<String, Integer> inputIds = new HashMap<>();
         inputs.forEach((name, schema) -> inputIds.put(name, schemas.declare(schema)));
         int outputId = output == null ? Schemas.NONE : schemas.declare(output);
-        var ready = Map.of("inputs", inputIds, "output", outputId, "details", Function.class.isAssignableFrom(functionClass));
+        boolean hasContext = Function.class.isAssignableFrom(functionClass);
+        var ready = Map.of("inputs", inputIds, "output", outputId, "details", hasContext);
         channel.send(Channel.Frame.READY, out -> out.raw(new Gson().toJson(ready).getBytes(StandardCharsets.UTF_8)));
     }
 
@@ -224,8 +232,10 @@ public final class Host {
     private void publish(Record<Object> record) {
         String topic = record.getDestinationTopic().filter(name -> !name.isEmpty()).orElse(setup.output.topic);
         if (topic != null) {
-            OutputMessage<Object> message = context.newOutputMessage(topic, record.getSchema() == null ? output : record.getSchema());
-            message.value(record.getValue()).properties(record.getProperties() == null ? Map.of() : record.getProperties());
+            Schema<Object> schema = record.getSchema() == null ? output : record.getSchema();
+            OutputMessage<Object> message = context.newOutputMessage(topic, schema);
+            message.value(record.getValue());
+            message.properties(record.getProperties() == null ? Map.of() : record.getProperties());
             record.getKey().ifPresent(message::key);
             message.publish(true);
         }

@@ -148,6 +148,36 @@ final class HostContext implements Context {
         Host.die(channel, cause);
     }
 
+    @Override
+    public CompletableFuture<Void> putStateAsync(String key, ByteBuffer value) {
+        return done(() -> putState(key, value));
+    }
+
+    @Override
+    public CompletableFuture<Void> incrCounterAsync(String key, long amount) {
+        return done(() -> incrCounter(key, amount));
+    }
+
+    @Override
+    public Object getUserConfigValueOrDefault(String key, Object fallback) {
+        return getUserConfigValue(key).orElse(fallback);
+    }
+
+    @Override
+    public String getSecret(String name) {
+        return Optional.ofNullable(setup.secrets.get(name)).map(Object::toString).orElse(null);
+    }
+
+    @Override
+    public <X> ConsumerBuilder<X> newConsumerBuilder(Schema<X> schema) {
+        throw unsupported("Context.newConsumerBuilder");
+    }
+
+    @Override
+    public <X extends StateStore> X getStateStore(String tenant, String namespace, String name) {
+        return getStateStore(name);
+    }
+
     private static CompletableFuture<Void> done(Runnable action) {
         return completed(() -> {
             action.run();
@@ -162,10 +192,8 @@ final class HostContext implements Context {
     @Override public void deleteState(String key) { state.put(key, null); }
     @Override public void incrCounter(String key, long amount) { state.add(key, amount); }
     @Override public long getCounter(String key) { return state.counter(key); }
-    @Override public CompletableFuture<Void> putStateAsync(String key, ByteBuffer value) { return done(() -> putState(key, value)); }
     @Override public CompletableFuture<ByteBuffer> getStateAsync(String key) { return completed(() -> getState(key)); }
     @Override public CompletableFuture<Void> deleteStateAsync(String key) { return done(() -> deleteState(key)); }
-    @Override public CompletableFuture<Void> incrCounterAsync(String key, long amount) { return done(() -> incrCounter(key, amount)); }
     @Override public CompletableFuture<Long> getCounterAsync(String key) { return completed(() -> getCounter(key)); }
 
     @Override public Collection<String> getInputTopics() { return setup.inputs.keySet(); }
@@ -179,18 +207,15 @@ final class HostContext implements Context {
     @Override public int getNumInstances() { return setup.instances; }
     @Override public Logger getLogger() { return logger; }
     @Override public Map<String, Object> getUserConfigMap() { return setup.userConfig; }
-    @Override public Object getUserConfigValueOrDefault(String key, Object fallback) { return getUserConfigValue(key).orElse(fallback); }
-    @Override public String getSecret(String name) { return Optional.ofNullable(setup.secrets.get(name)).map(Object::toString).orElse(null); }
 
     @Override
     public String getOutputSchemaType() {
-        return Optional.ofNullable(setup.output.schemaType).or(() -> Optional.ofNullable(setup.output.serdeClassName)).orElse("");
+        String serde = setup.output.serdeClassName == null ? "" : setup.output.serdeClassName;
+        return setup.output.schemaType == null ? serde : setup.output.schemaType;
     }
 
     @Override public PulsarAdmin getPulsarAdmin() { throw unsupported("Context.getPulsarAdmin"); }
     @Override public PulsarClient getPulsarClient() { throw unsupported("Context.getPulsarClient"); }
     @Override public ClientBuilder getPulsarClientBuilder() { throw unsupported("Context.getPulsarClientBuilder"); }
-    @Override public <X> ConsumerBuilder<X> newConsumerBuilder(Schema<X> schema) { throw unsupported("Context.newConsumerBuilder"); }
     @Override public <X extends StateStore> X getStateStore(String name) { throw unsupported("Context.getStateStore"); }
-    @Override public <X extends StateStore> X getStateStore(String tenant, String namespace, String name) { return getStateStore(name); }
 }

@@ -62,7 +62,7 @@ final class InputMessage implements Message<Object> {
             @Override public Optional<String> getKey() { return Optional.ofNullable(key); }
             @Override public Optional<Long> getEventTime() { return Optional.of(eventTime).filter(time -> time != 0); }
             @Override public Optional<Integer> getPartitionIndex() { return Optional.of(partition); }
-            @Override public Optional<String> getPartitionId() { return getTopicName().map(it -> it + "-" + partition); }
+            @Override public Optional<String> getPartitionId() { return getTopicName().map(t -> t + "-" + partition); }
             @Override public Optional<Long> getRecordSequence() { return Optional.of(ledger << ENTRY_BITS | entry); }
             @Override public Map<String, String> getProperties() { return properties; }
             @Override public Optional<Message<Object>> getMessage() { return Optional.of(InputMessage.this); }

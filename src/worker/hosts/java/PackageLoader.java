@@ -9,7 +9,8 @@ import java.util.List;
 /** Prefers the package's own libraries, but for those whose types cross between the function and the host. */
 final class PackageLoader extends URLClassLoader {
     private static final List<String> SHARED = List.of(
-        "java.", "org.apache.pulsar.", "org.slf4j.", "org.apache.avro.", "com.fasterxml.jackson.", "com.google.protobuf.");
+        "java.", "org.apache.pulsar.", "org.slf4j.",
+        "org.apache.avro.", "com.fasterxml.jackson.", "com.google.protobuf.");
 
     PackageLoader(List<String> paths) throws IOException {
         super(new URL[0], PackageLoader.class.getClassLoader());

@@ -86,8 +86,8 @@ final class Schemas {
         synchronized (channel) {
             return declared.computeIfAbsent(List.of(info.getType(), ByteBuffer.wrap(info.getSchema())), key -> {
                 int id = declared.size();
-                channel.queue(Channel.Frame.DECLARE_SCHEMA, out ->
-                    out.number(id).number(info.getType().getValue()).blob(info.getSchema()).pairs(info.getProperties()));
+                channel.queue(Channel.Frame.DECLARE_SCHEMA, out -> out
+                    .number(id).number(info.getType().getValue()).blob(info.getSchema()).pairs(info.getProperties()));
                 return id;
             });
         }

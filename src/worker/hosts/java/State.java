@@ -35,7 +35,8 @@ final class State {
         synchronized (channel) {
             channel.awaitBatch();
             if (!known.containsKey(key)) {
-                remember(key, Channel.blob(channel.ask(Channel.Frame.GET, out -> out.number(call.getAsInt()).text(key))));
+                ByteBuffer reply = channel.ask(Channel.Frame.GET, out -> out.number(call.getAsInt()).text(key));
+                remember(key, Channel.blob(reply));
             }
             return known.get(key);
         }

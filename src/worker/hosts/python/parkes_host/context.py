@@ -14,7 +14,9 @@ from . import codec, wire
 from .wire import Batch, Channel, Frame
 
 COUNTER = struct.Struct(">q")
-ADD = struct.Struct("<iqi")
+#: A whole frame but for its key.
+ADD = struct.Struct("<IBiqi")
+ADD_KIND, ADD_SIZE = int(Frame.ADD), ADD.size - 4
 PUBLISH = struct.Struct("<i?iqq")
 MAX_CACHED_BYTES = 32 << 20
 CACHE_ENTRY_BYTES = 200
@@ -161,7 +163,7 @@ class Context:
     ) -> None:
         if compression_type is not None and not self._warned_of_compression:
             self._warned_of_compression = True
-            logging.warning("publish() compresses as the function's compressionType says, not as its argument does")
+            self.get_logger().warning("publish() uses the function's compressionType, not its compression_type")
         conf = dict(message_conf or {})
         own_properties = conf.pop("properties", None)
         key, ordering_key = conf.pop("partition_key", None), conf.pop("ordering_key", None)
@@ -186,7 +188,9 @@ class Context:
     def _get(self, key: str) -> bytes | None:
         with self._channel:
             if key not in self._state:
-                self._remember(key, self._channel.ask(Frame.GET, wire.INT.pack(len(self._results)) + wire.text(key)).blob())
+                self._remember(
+                    key, self._channel.ask(Frame.GET, wire.INT.pack(len(self._results)) + wire.text(key)).blob()
+                )
             return self._state[key]
 
     def _put(self, key: str, value: bytes | None) -> None:
@@ -195,12 +199,15 @@ class Context:
             self._remember(key, value)
 
     def incr_counter(self, key: str, amount: int) -> None:
-        name = key.encode()
-        with self._channel:
-            frame = ADD.pack(len(self._results), amount, len(name)) + name
+        # Often called for every message, so it spares itself the channel's helpers.
+        name, channel = key.encode(), self._channel
+        with channel.lock:
+            if not channel.in_batch:
+                channel.await_batch()
+            frame = ADD.pack(ADD_SIZE + len(name), ADD_KIND, len(self._results), amount, len(name)) + name
             if key in self._state:
                 self._state[key] = COUNTER.pack((_counter(key, self._state[key]) or 0) + amount)
-            self._channel.queue(Frame.ADD, frame)
+            channel.queued += frame
 
     def get_counter(self, key: str) -> int | None:
         return _counter(key, self._get(key))

@@ -130,45 +130,49 @@ class Channel:
         self._socket = socket.socket(fileno=os.dup(0))
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         self._reader = self._socket.makefile("rb")
-        self._queued = bytearray()
-        self._lock = threading.RLock()
-        self._turn = threading.Condition(self._lock)
+        self.queued = bytearray()
+        self.lock = threading.RLock()
+        self._turn = threading.Condition(self.lock)
         self._waiting = 0
         self.in_batch = False
 
     def __enter__(self) -> None:
-        self._lock.acquire()
+        self.lock.acquire()
         if not self.in_batch:
-            self._waiting += 1
-            self.send(Frame.WAKE, b"")
-            self._turn.wait_for(lambda: self.in_batch)
-            self._waiting -= 1
-            self._turn.notify_all()
+            self.await_batch()
 
     def __exit__(self, *_: object) -> None:
-        self._lock.release()
+        self.lock.release()
+
+    def await_batch(self) -> None:
+        """The caller holds the lock, and the batch lasts until it lets go."""
+        self._waiting += 1
+        self.send(Frame.WAKE, b"")
+        self._turn.wait_for(lambda: self.in_batch)
+        self._waiting -= 1
+        self._turn.notify_all()
 
     def begin_batch(self) -> None:
-        with self._lock:
+        with self.lock:
             self.in_batch = True
             self._turn.notify_all()
             self._turn.wait_for(lambda: not self._waiting)
 
     def end_batch(self, results: list[bytes | None], failure: str | None) -> None:
         sizes = array("i", [-1 if result is None else len(result) for result in results])
-        with self._lock:
+        with self.lock:
             self.in_batch = False
             parts = [text(failure), INT.pack(len(results)), sizes.tobytes(), *filter(None, results)]
             self.send(Frame.DONE, b"".join(parts))
 
     def queue(self, kind: Frame, body: bytes) -> None:
-        self._queued += HEADER.pack(len(body) + 1, kind) + body
+        self.queued += HEADER.pack(len(body) + 1, kind) + body
 
     def send(self, kind: Frame, body: bytes) -> None:
-        with self._lock:
+        with self.lock:
             self.queue(kind, body)
-            self._socket.sendall(self._queued)
-            self._queued.clear()
+            self._socket.sendall(self.queued)
+            self.queued.clear()
 
     def ask(self, kind: Frame, body: bytes) -> Fields:
         with self:
