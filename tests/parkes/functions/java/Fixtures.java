@@ -1,0 +1,76 @@
+package fixtures;
+
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import org.apache.pulsar.client.api.Schema;
+import org.apache.pulsar.functions.api.Context;
+import org.apache.pulsar.functions.api.Function;
+import org.apache.pulsar.functions.api.Record;
+
+public class Fixtures {
+    public static class Echo implements java.util.function.Function<byte[], byte[]> {
+        public byte[] apply(byte[] input) {
+            return input;
+        }
+    }
+
+    public static class Exclaim implements java.util.function.Function<String, String> {
+        public String apply(String input) {
+            System.out.println("printed " + input);
+            if (input.equals("raise")) {
+                throw new IllegalStateException("no such luck");
+            }
+            return input.equals("nothing") ? null : input + "!";
+        }
+    }
+
+    public static class Later implements Function<String, CompletableFuture<String>> {
+        public CompletableFuture<String> process(String input, Context context) {
+            return CompletableFuture.supplyAsync(input::toUpperCase);
+        }
+    }
+
+    public static class Rekey implements Function<String, Record<String>> {
+        public Record<String> process(String input, Context context) {
+            Record<?> record = context.getCurrentRecord();
+            return context.newOutputRecordBuilder(Schema.STRING)
+                .value(input + record.getProperties().getOrDefault("colour", "") + record.getEventTime().orElse(0L))
+                .key("re-" + record.getKey().orElse("none"))
+                .properties(Map.of("by", context.getUserConfigValueOrDefault("number", "").toString()))
+                .build();
+        }
+    }
+
+    public static class Stateful implements Function<String, String> {
+        public void initialize(Context context) {
+            context.incrCounter("starts", 1);
+        }
+
+        public String process(String input, Context context) throws Exception {
+            context.getLogger().info("saw {}", input);
+            context.recordMetric("length", input.length());
+            ByteBuffer before = context.getState("last");
+            context.putState("last", ByteBuffer.wrap(input.getBytes(StandardCharsets.UTF_8)));
+            context.newOutputMessage("side", Schema.STRING).key("side-key").value(input).send();
+            if (input.equals("unsupported")) {
+                context.getPulsarClient();
+            }
+            Object last = before == null ? "first" : StandardCharsets.UTF_8.decode(before);
+            return context.getSecret("password") + " " + last;
+        }
+    }
+
+    public static class Score {
+        public String player;
+        public int score;
+    }
+
+    public static class Twice implements java.util.function.Function<Score, Score> {
+        public Score apply(Score input) {
+            input.score *= 2;
+            return input;
+        }
+    }
+}
