@@ -59,6 +59,8 @@ impl ConsumerBuilder {
         priority_level: u32,
         receiver_queue_size: u32,
         max_total_receiver_queue_size: u32,
+        max_total_receiver_queue_bytes: u64,
+        first_fetch: u32,
         ack_grouping_time: Duration,
         ack_grouping_max_size: u64,
         ack_receipts: bool,

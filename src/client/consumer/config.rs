@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, de};
 
 use super::acks::Grouping;
+use super::permits::Share;
 use super::topics::TopicConfiguration;
 use crate::client::session::LONGEST_WAIT;
 use crate::client::{Error, Result, Schema, SubscriptionType};
@@ -53,6 +54,11 @@ pub struct ConsumerConfig {
     pub receiver_queue_size: u32,
     /// Shrinks the receiver queues when together they would hold more than this: 50,000 by default.
     pub max_total_receiver_queue_size: u32,
+    /// Shrinks them too when, at the size of recent messages, they would hold more bytes: 256 MiB by default.
+    pub max_total_receiver_queue_bytes: u64,
+    /// How many messages to fetch before any has shown its size. By default a whole queue, so that a burst does not
+    /// spill over to consumers of a worse priority. Set it low if messages may be large.
+    pub first_fetch: u32,
     /// How long acks wait to be sent together: 100 ms by default. Zero sends each at once.
     #[serde(deserialize_with = "millis")]
     pub ack_grouping_time: Duration,
@@ -91,6 +97,8 @@ impl Default for ConsumerConfig {
             topic_configurations: Vec::new(),
             receiver_queue_size: 1000,
             max_total_receiver_queue_size: 50_000,
+            max_total_receiver_queue_bytes: 256 << 20,
+            first_fetch: u32::MAX,
             ack_grouping_time: Duration::from_millis(100),
             ack_grouping_max_size: 1000,
             ack_receipts: false,
@@ -129,7 +137,7 @@ impl ConsumerConfig {
             "a consumer needs a topic or a topics pattern"
         } else if self.subscription.trim().is_empty() {
             "a consumer needs a subscription name"
-        } else if self.receiver_queue_size == 0 || self.max_total_receiver_queue_size == 0 {
+        } else if [self.receiver_queue_size, self.max_total_receiver_queue_size, self.first_fetch].contains(&0) {
             "the receiver queue must hold at least one message"
         } else if self.discovery_interval.is_zero() {
             "discovery_interval must be above zero"
@@ -152,6 +160,15 @@ impl ConsumerConfig {
     /// Whether several consumers take messages at once.
     pub(super) fn is_shared(&self) -> bool {
         matches!(self.subscription_type, SubscriptionType::Shared | SubscriptionType::KeyShared)
+    }
+
+    pub(super) fn share_among(&self, topics: usize) -> Share {
+        let topics = topics.max(1) as u32;
+        Share {
+            messages: (self.max_total_receiver_queue_size / topics).clamp(1, self.receiver_queue_size),
+            bytes: self.max_total_receiver_queue_bytes / u64::from(topics),
+            first_fetch: self.first_fetch,
+        }
     }
 
     pub(super) fn grouping(&self, topic: &TopicName) -> Grouping {

@@ -7,6 +7,7 @@ use tokio::time;
 
 use super::intake::Start;
 use super::link::Link;
+use super::permits::Share;
 use super::source::Source;
 use super::topics::TopicsPattern;
 use super::{InitialPosition, Shared, dead_letter};
@@ -84,9 +85,8 @@ impl Discovery {
         let config = &self.shared.config;
         let known: HashSet<_> = self.shared.state.lock().sources.values().map(|source| source.topic.clone()).collect();
         let new: Vec<_> = found.into_iter().filter(|(topic, _)| !known.contains(topic)).collect();
-        let share = config.max_total_receiver_queue_size / (known.len() + new.len()).max(1) as u32;
-        let window = share.clamp(1, config.receiver_queue_size);
-        let add = |(topic, by_pattern)| async move { Ok(self.add(topic, by_pattern, position, window).await) };
+        let share = config.share_among(known.len() + new.len());
+        let add = |(topic, by_pattern)| async move { Ok(self.add(topic, by_pattern, position, share).await) };
         for_each_topic(new.into_iter().map(add).collect()).await?.into_iter().collect()
     }
 
@@ -95,10 +95,10 @@ impl Discovery {
         topic: TopicName,
         by_pattern: bool,
         initial_position: InitialPosition,
-        window: u32,
+        share: Share,
     ) -> Result<()> {
         let (shared, id) = (&self.shared, endpoint_id());
-        let mut source = Source::new(id, topic.clone(), &shared.config, window);
+        let mut source = Source::new(id, topic.clone(), &shared.config, share);
         // A non-persistent topic's messages all have one id, and so no place to start from.
         if let Some(start) = shared.reader_start.filter(|_| topic.is_persistent()) {
             let start =

@@ -63,6 +63,9 @@ impl Intake<'_> {
         if header.consumer_epoch.is_some_and(|epoch| epoch < self.source.epoch) {
             return self.source.free(permits);
         }
+        if let Ok((_, summary)) = &parsed {
+            self.source.permits.saw((bytes.len() as u64).max(summary.uncompressed_size.into()), summary.messages());
+        }
         // A subscription's start holds only for the entry that a seek named.
         let start = self.source.start.filter(|start| self.source.is_reader || start.id.whole_entry() == header.id);
         if let Err(reason) = parsed.and_then(|(entry, summary)| self.unpack(&entry, &summary, start)) {
@@ -77,10 +80,8 @@ impl Intake<'_> {
         }
         let added = (self.queue.len() - queued) as u32;
         source.queued += added;
-        if permits > added {
-            source.free(permits - added);
-            source.flush_if_full();
-        }
+        source.free(permits.saturating_sub(added));
+        source.flush_if_full();
     }
 
     fn unpack(&mut self, entry: &Entry<'_>, summary: &Summary<'_>, start: Option<Start>) -> Result<(), Error> {

@@ -11,6 +11,7 @@ mod intake;
 mod link;
 mod message;
 mod metadata;
+mod permits;
 mod redelivery;
 mod shared;
 mod source;

@@ -10,6 +10,7 @@ use super::acks::{AckSink, AckTracker, Position, Proof, Target};
 use super::chunks::Chunks;
 use super::intake::Start;
 use super::message::entry_at;
+use super::permits::{Permits, Share};
 use super::redelivery::Redeliveries;
 use super::{AckId, ConsumerConfig, Message};
 use crate::client::connection::{Connection, End, request_id};
@@ -49,17 +50,16 @@ pub struct Source {
     seek_era: u32,
     /// Rises with each rewind. Messages that were on their way carry the old value.
     pub epoch: u64,
-    /// The receiver queue's size, how much of it is in the inbox, and the permits not yet given back.
-    window: u32,
+    pub permits: Permits,
+    /// How many of its messages are in the inbox.
     pub queued: u32,
-    freed: u32,
     pings: u64,
     is_shared: bool,
     ack_receipts: bool,
 }
 
 impl Source {
-    pub fn new(id: u64, topic: TopicName, config: &ConsumerConfig, window: u32) -> Self {
+    pub fn new(id: u64, topic: TopicName, config: &ConsumerConfig, share: Share) -> Self {
         Self {
             id,
             connection: None,
@@ -72,9 +72,8 @@ impl Source {
             era: 0,
             seek_era: 0,
             epoch: 0,
-            window,
+            permits: Permits::new(share),
             queued: 0,
-            freed: 0,
             pings: 0,
             is_shared: config.is_shared(),
             ack_receipts: config.ack_receipts,
@@ -86,8 +85,8 @@ impl Source {
     pub fn attach(&mut self, connection: Arc<Connection>) {
         self.connection = Some(connection);
         self.flush_and_prove();
-        self.freed = 0;
-        self.free(self.window.saturating_sub(self.queued));
+        self.permits.restart(self.queued);
+        self.free(0);
     }
 
     pub fn detach(&mut self, end: End, inbox: &mut Inbox) {
@@ -126,14 +125,10 @@ impl Source {
         std::mem::take(&mut self.queued)
     }
 
-    /// Gives permits back to the broker, half a queue at a time.
+    /// Gives permits back to the broker.
     pub fn free(&mut self, messages: u32) {
-        self.freed = self.freed.saturating_add(messages);
-        if self.freed >= self.window.div_ceil(2)
-            && let Some(connection) = &self.connection
-        {
-            connection.send(&Command::Flow(proto::Flow { consumer_id: self.id, message_permits: self.freed }));
-            self.freed = 0;
+        if let (Some(message_permits), Some(connection)) = (self.permits.free(messages), &self.connection) {
+            connection.send(&Command::Flow(proto::Flow { consumer_id: self.id, message_permits }));
         }
     }
 
