@@ -2,13 +2,12 @@
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from .measure import Effort, measure
-from .peers import PEERS, ROOT, BenchError
+from .peers import PEERS, ROOT, BenchError, parkes_binary
 from .report import Results, report
 from .rows import TITLES, rows_of
 
@@ -30,9 +29,7 @@ def arguments() -> argparse.Namespace:
 
 def main() -> int:
     args = arguments()
-    if args.parkes is None:
-        subprocess.run(["cargo", "build", "--release", "--bin", "parkes"], cwd=ROOT, check=True)
-    parkes = (args.parkes or ROOT / "target/release/parkes").resolve()
+    parkes = parkes_binary(args.parkes)
     peers = [PEERS[name](parkes) for name in args.peers if rows_of(name, args.rows)]
     for peer in peers:
         print(f"installing {peer.name}", file=sys.stderr)

@@ -18,6 +18,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "parkes-bench"
 START_TIMEOUT_SECONDS = 120
+DOCTOR_HAS_FINDINGS = 3
 
 Figures = dict[str, float]
 
@@ -57,12 +58,20 @@ class Server:
             return json.load(reply)
 
 
-def run(command: Sequence[object], stdin: str = "", env: dict[str, str] | None = None) -> str:
+def run(
+    command: Sequence[object], stdin: str = "", env: dict[str, str] | None = None, timeout: float | None = None
+) -> str:
     words = [str(word) for word in command]
-    done = subprocess.run(words, input=stdin, capture_output=True, text=True, env=env, check=False)
-    if done.returncode != 0:
+    done = subprocess.run(words, input=stdin, capture_output=True, text=True, env=env, timeout=timeout, check=False)
+    if done.returncode not in (0, DOCTOR_HAS_FINDINGS if "doctor" in words else 0):
         raise BenchError(f"{' '.join(words)} failed:\n{done.stdout}{done.stderr}")
     return done.stdout
+
+
+def parkes_binary(given: Path | None) -> Path:
+    if given is None:
+        subprocess.run(["cargo", "build", "--release", "--bin", "parkes"], cwd=ROOT, check=True)
+    return (given or ROOT / "target/release/parkes").resolve()
 
 
 def free_ports() -> tuple[int, int]:
@@ -78,8 +87,10 @@ class Peer(ABC):
     first_warm_up = 0.0
     next_warm_up = 0.0
 
-    def __init__(self, parkes: Path) -> None:
+    def __init__(self, parkes: Path, settings: Sequence[str] = ()) -> None:
         self.parkes = parkes
+        #: Lines of broker.conf, for Parkes and Pulsar.
+        self.settings = settings
 
     @abstractmethod
     def install(self) -> None: ...
@@ -151,6 +162,9 @@ class Parkes(Peer):
         run([self.parkes, "--version"])
 
     def command(self, folder: Path, port: int, http_port: int) -> Sequence[object]:
+        if self.settings:
+            (folder / "data/conf").mkdir(parents=True, exist_ok=True)
+            (folder / "data/conf/broker.conf").write_text("\n".join(self.settings))
         return [self.parkes, "serve", "--data-dir", folder / "data", "--port", port, "--http-port", http_port]
 
 
@@ -163,7 +177,8 @@ class Pulsar(Peer):
         run([ROOT / "tests/pulsar/jars"])
 
     def command(self, folder: Path, port: int, http_port: int) -> Sequence[object]:
-        return [ROOT / "tests/pulsar/run", folder, f"brokerServicePort={port}", f"webServicePort={http_port}"]
+        ports = [f"brokerServicePort={port}", f"webServicePort={http_port}"]
+        return [ROOT / "tests/pulsar/run", folder, *ports, *self.settings]
 
 
 class PulsarLite(Peer):

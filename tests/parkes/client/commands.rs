@@ -117,8 +117,17 @@ fn perf_accounts_for_every_message() {
             "{flags}"
         );
     }
-    run(&parkes, "perf kept -n 10 --consumers 0 -s s", "").success();
-    assert_eq!(run(&parkes, "consume kept -s s -n 10 -o json", "").success().lines().count(), 10);
+    let fan_out = parkes.json(&["perf", "-n=10", "--subscriptions=3", "--consumers=2", "--deliver-after=10ms"]);
+    assert_eq!((&fan_out["consumed"]["messages"], &fan_out["lost"]), (&json!(30), &json!(0)));
+
+    for (topic, flags, left) in [("kept", "--consumers 0", [0, 1, 2]), ("holes", "-t Exclusive --ack-holes", [0, 2, 4])]
+    {
+        run(&parkes, &format!("perf {topic} -n 6 -s s {flags}"), "").success();
+        let lines = run(&parkes, &format!("consume {topic} -s s -n 3 -o json"), "").success();
+        let ids: Vec<_> =
+            lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["sequence_id"].clone()).collect();
+        assert_eq!(ids, left);
+    }
 }
 
 #[test]

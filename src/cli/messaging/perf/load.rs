@@ -15,10 +15,8 @@ use super::Arguments;
 use super::check::{Check, Stamp};
 use super::report::{Meter, Report, cpu_time};
 use crate::cli::{Result, stop_signal};
-use crate::client::{
-    Batching, Client, ClientBuilder, Consumer, ConsumerConfig, Outgoing, Producer, ProducerConfig, SendGroup,
-    SubscriptionType,
-};
+use crate::client::{Consumer, Message, Outgoing, Producer, SendGroup};
+use crate::wire::now_ms;
 
 /// What is in flight goes out in this many writes, so that the broker works on one while the next is made.
 const WRITES_IN_FLIGHT: u32 = 10;
@@ -40,7 +38,8 @@ struct Load<'a> {
     room: Semaphore,
     produced: RefCell<Meter>,
     consumed: RefCell<Meter>,
-    check: RefCell<Check<Lane>>,
+    /// One for each subscription.
+    checks: RefCell<Vec<Check<Lane>>>,
     foreign: Cell<u64>,
     arrived: Notify,
 }
@@ -52,66 +51,12 @@ struct Flight {
     sent_at: u64,
 }
 
-pub async fn run(arguments: &Arguments, client: impl Fn() -> ClientBuilder, show_progress: bool) -> Result<Report> {
-    let mut consumers = Vec::new();
-    let (config, keeps_subscription) = (consumer_config(arguments), arguments.subscription.is_some());
-    for _ in 0..arguments.consumers.max(keeps_subscription.into()) {
-        consumers.push(client().build()?.consumer().config(config.clone()).subscribe().await?);
-    }
-    for consumer in consumers.split_off(arguments.consumers.into()) {
-        consumer.close().await?;
-    }
-    let report = measure(arguments, &client().build()?, &consumers, show_progress).await;
-    let leave = async {
-        let Some((last, others)) = consumers.split_last() else { return Ok(()) };
-        try_join_all(others.iter().map(Consumer::close)).await?;
-        if keeps_subscription { last.close().await } else { last.unsubscribe().await }
-    };
-    if let Err(error) = leave.await {
-        tracing::warn!(subscription = config.subscription, %error, "could not leave the subscription");
-    }
-    report
-}
-
-fn consumer_config(arguments: &Arguments) -> ConsumerConfig {
-    let mut config = ConsumerConfig {
-        topics: arguments.topic_names(),
-        subscription: arguments.subscription.clone().unwrap_or_else(|| format!("perf-{:08x}", fastrand::u32(..))),
-        subscription_type: arguments.subscription_type,
-        receiver_queue_size: arguments.receiver_queue_size,
-        max_total_receiver_queue_size: u32::MAX,
-        ..ConsumerConfig::default()
-    };
-    arguments.acks.apply(&mut config);
-    config
-}
-
-fn producer_config(arguments: &Arguments) -> ProducerConfig {
-    let batching = Batching {
-        max_messages: arguments.batch.get() as usize,
-        max_bytes: usize::MAX,
-        key_based: arguments.subscription_type == SubscriptionType::KeyShared && arguments.keys > 0,
-        ..Batching::default()
-    };
-    ProducerConfig {
-        compression: arguments.compression_type,
-        batching: (batching.max_messages > 1).then_some(batching),
-        chunking: arguments.chunking,
-        max_pending_messages: usize::MAX,
-        max_pending_bytes: usize::MAX,
-        send_timeout: Some(arguments.broker.timeout),
-        ..ProducerConfig::default()
-    }
-}
-
-async fn measure(
+pub async fn measure(
     arguments: &Arguments,
-    client: &Client,
-    consumers: &[Consumer],
+    producers: &[Producer],
+    subscriptions: &[Vec<Consumer>],
     show_progress: bool,
 ) -> Result<Report> {
-    let create = |topic| client.producer(topic).config(producer_config(arguments)).create();
-    let producers = try_join_all(arguments.topic_names().into_iter().map(create)).await?;
     let (stop, cpu_before) = (stop_signal()?, cpu_time());
     let load = Load {
         arguments,
@@ -122,7 +67,7 @@ async fn measure(
         room: Semaphore::new(arguments.in_flight() as usize),
         produced: RefCell::new(Meter::new(arguments.warm_up())),
         consumed: RefCell::new(Meter::new(arguments.warm_up())),
-        check: RefCell::new(Check::new()),
+        checks: RefCell::new(subscriptions.iter().map(|_| Check::new()).collect()),
         foreign: Cell::new(0),
         arrived: Notify::new(),
     };
@@ -134,20 +79,18 @@ async fn measure(
     };
     tokio::select! {
         biased;
-        outcome = load.produce_and_consume(&producers, consumers) => outcome?,
+        outcome = load.produce_and_consume(producers, subscriptions) => outcome?,
         outcome = interrupt => return outcome,
         () = load.show_progress(), if show_progress => {}
     }
     let cpu_cores = (cpu_time() - cpu_before).div_duration_f64(load.start.elapsed());
-    try_join_all(producers.iter().map(Producer::close)).await?;
-
-    let check = load.check.borrow();
+    let checks = load.checks.borrow();
     Ok(Report {
         produced: load.produced.borrow().side(arguments.size),
-        consumed: (!consumers.is_empty()).then(|| load.consumed.borrow().side(arguments.size)),
-        lost: if consumers.is_empty() { 0 } else { load.sent.get() - check.distinct },
-        duplicates: check.duplicates,
-        out_of_order: check.out_of_order,
+        consumed: (!subscriptions.is_empty()).then(|| load.consumed.borrow().side(arguments.size)),
+        lost: load.missing(),
+        duplicates: checks.iter().map(|check| check.duplicates).sum(),
+        out_of_order: checks.iter().map(|check| check.out_of_order).sum(),
         foreign: load.foreign.get(),
         cpu_cores,
     })
@@ -158,16 +101,27 @@ impl Load<'_> {
         self.start.elapsed().as_nanos() as u64
     }
 
+    fn delay(&self) -> Duration {
+        self.arguments.deliver_after.unwrap_or_default()
+    }
+
+    /// How many deliveries are still to come.
+    fn missing(&self) -> u64 {
+        self.checks.borrow().iter().map(|check| self.sent.get() - check.distinct).sum()
+    }
+
     /// When a message should be sent, if the rate is fixed.
     fn due(&self, number: u64) -> Option<u64> {
         self.arguments.rate.map(|rate| (u128::from(number) * 1_000_000_000 / u128::from(rate.get())) as u64)
     }
 
-    async fn produce_and_consume(&self, producers: &[Producer], consumers: &[Consumer]) -> Result<()> {
+    async fn produce_and_consume(&self, producers: &[Producer], subscriptions: &[Vec<Consumer>]) -> Result<()> {
         let (flights, landings) = mpsc::unbounded_channel();
         let produce = async { tokio::try_join!(biased; self.await_receipts(landings), self.send(producers, flights)) };
-        let consume = try_join_all(consumers.iter().enumerate().map(|(index, consumer)| self.consume(index, consumer)));
-        if consumers.is_empty() {
+        let consume = try_join_all(subscriptions.iter().enumerate().flat_map(|(subscription, consumers)| {
+            consumers.iter().enumerate().map(move |(index, consumer)| self.consume(subscription, index, consumer))
+        }));
+        if subscriptions.is_empty() {
             return produce.await.map(drop);
         }
         let (first, meanwhile) =
@@ -181,9 +135,8 @@ impl Load<'_> {
                 produce.await?;
             }
             // What has not come after this long a silence is lost.
-            while self.check.borrow().distinct < self.sent.get()
-                && time::timeout(self.arguments.broker.timeout, self.arrived.notified()).await.is_ok()
-            {}
+            let silence = self.arguments.broker.timeout + self.delay();
+            while self.missing() > 0 && time::timeout(silence, self.arrived.notified()).await.is_ok() {}
             Ok(())
         };
         tokio::select! {
@@ -216,9 +169,10 @@ impl Load<'_> {
             }
             self.sent.set(first + count);
 
+            let deliver_at = self.arguments.deliver_after.map(|delay| now_ms() + delay.as_millis() as u64);
             let mut messages = flight.numbers.clone().zip(payloads.chunks(size)).map(|(number, payload)| {
                 let key = number.checked_rem(keys.len() as u64).map(|index| keys[index as usize].as_str());
-                Outgoing { key, ..Outgoing::new(payload) }
+                Outgoing { key, deliver_at, ..Outgoing::new(payload) }
             });
             while flight.group.len() < count as usize {
                 let number = first + flight.group.len() as u64;
@@ -259,11 +213,14 @@ impl Load<'_> {
         Ok(())
     }
 
-    async fn consume(&self, index: usize, consumer: &Consumer) -> Result<()> {
-        let (keys, mut messages) = (u64::from(self.arguments.keys), Vec::new());
+    async fn consume(&self, subscription: usize, index: usize, consumer: &Consumer) -> Result<()> {
+        let (keys, delay, mut messages) = (u64::from(self.arguments.keys), self.delay().as_nanos() as u64, Vec::new());
+        let is_hole = |message: &Message| {
+            self.arguments.ack_holes && Stamp::read(message.payload()).is_some_and(|stamp| stamp.number % 2 == 0)
+        };
         loop {
             consumer.receive_many(&mut messages, MESSAGES_AT_A_TIME).await?;
-            let (now, mut meter, mut check) = (self.now(), self.consumed.borrow_mut(), self.check.borrow_mut());
+            let (now, mut meter, mut checks) = (self.now(), self.consumed.borrow_mut(), self.checks.borrow_mut());
             for message in &messages {
                 let is_ours = |stamp: &Stamp| stamp.run == self.run && stamp.number < self.sent.get();
                 let Some(Stamp { number, due, .. }) = Stamp::read(message.payload()).filter(is_ours) else {
@@ -271,10 +228,10 @@ impl Load<'_> {
                     continue;
                 };
                 let topic = Arc::as_ptr(message.topic_name().shared()).cast();
-                check.arrived((index, topic, number.checked_rem(keys).unwrap_or(0)), number);
-                meter.record(due, now, 1);
+                checks[subscription].arrived((index, topic, number.checked_rem(keys).unwrap_or(0)), number);
+                meter.record(due + delay, now, 1);
             }
-            consumer.ack_all(&messages);
+            consumer.ack_all(messages.iter().filter(|message| !is_hole(message)));
             messages.clear();
             self.arrived.notify_waiters();
         }
@@ -292,7 +249,7 @@ impl Load<'_> {
                 now as f64 / 1e9,
                 rate(produced - before.1),
                 rate(consumed - before.2),
-                produced.saturating_sub(consumed),
+                (produced * u64::from(self.arguments.subscriptions.get())).saturating_sub(consumed),
                 if before.0 < self.produced.borrow().from { "  warming up" } else { "" },
             );
             before = (now, produced, consumed);

@@ -3,6 +3,7 @@
 mod check;
 mod load;
 mod report;
+mod setup;
 
 use std::num::NonZero;
 use std::time::Duration;
@@ -58,7 +59,13 @@ pub struct Arguments {
     /// How long to run before measuring [default: 2s, or none with --messages]
     #[arg(long, value_name = "TIME", value_parser = flags::duration)]
     warm_up: Option<Duration>,
-    /// How many consumers share the subscription; 0 only produces
+    /// Hold each message back this long; latency to its arrival then leaves that out
+    #[arg(long, value_name = "TIME", conflicts_with = "batch", value_parser = flags::duration)]
+    deliver_after: Option<Duration>,
+    /// How many subscriptions each get every message; with --subscription, NAME-0, NAME-1 and so on
+    #[arg(long, value_name = "N", default_value = "1")]
+    subscriptions: NonZero<u16>,
+    /// How many consumers share each subscription; 0 only produces
     #[arg(long, value_name = "N", default_value_t = 1)]
     consumers: u16,
     /// A subscription to use and keep [default: a new one, deleted afterwards]
@@ -74,6 +81,9 @@ pub struct Arguments {
     /// How many messages a consumer fetches ahead, for each topic
     #[arg(long, value_name = "N", default_value_t = 10_000)]
     receiver_queue_size: u32,
+    /// Leave every other message unacknowledged; needs an Exclusive or Failover subscription
+    #[arg(long)]
+    ack_holes: bool,
     #[command(flatten)]
     acks: AckFlags,
 }
@@ -99,10 +109,14 @@ impl Arguments {
     }
 
     fn topic_names(&self) -> Vec<String> {
-        match self.topics.get() {
-            1 => vec![self.topic.clone()],
-            count => (0..count).map(|index| format!("{}-{index}", self.topic)).collect(),
-        }
+        numbered(&self.topic, self.topics)
+    }
+}
+
+fn numbered(name: &str, count: NonZero<u16>) -> Vec<String> {
+    match count.get() {
+        1 => vec![name.into()],
+        count => (0..count).map(|index| format!("{name}-{index}")).collect(),
     }
 }
 
@@ -113,13 +127,22 @@ pub async fn run(arguments: Arguments, context: &Context) -> Result<Exit> {
     if u64::from(arguments.in_flight()).saturating_mul(arguments.size as u64) > MAX_BYTES_IN_FLIGHT {
         return Err(usage("--in-flight times --size is over 4 GiB; lower --in-flight"));
     }
+    let is_shared = matches!(arguments.subscription_type, SubscriptionType::Shared | SubscriptionType::KeyShared);
+    if arguments.ack_holes && is_shared {
+        return Err(usage(
+            "--ack-holes would stop a shared subscription at its limit of unacked messages; add -t Exclusive",
+        ));
+    }
+    if arguments.deliver_after.is_some() && !is_shared {
+        return Err(usage("--deliver-after holds messages back only from Shared and Key_Shared subscriptions"));
+    }
     let client = arguments.broker.client(context).await?;
     let must_keep_order = arguments.subscription_type != SubscriptionType::Shared;
     let show_progress = !context.json() || std::io::IsTerminal::is_terminal(&std::io::stderr());
     // On one thread the load costs no wake-ups between cores, and leaves the others to the broker.
     let report = tokio::task::spawn_blocking(move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(load::run(&arguments, client, show_progress))
+        runtime.block_on(setup::run(&arguments, client, show_progress))
     })
     .await??;
     context.print(&report, ToString::to_string)?;
