@@ -40,11 +40,8 @@ def fan_out(job: Job) -> Figures:
 
 
 def backlog(job: Job) -> Figures:
-    return {"Read an unbatched backlog": job.report(f"-n={job.size}", "--consume-later")["consumed"]["seconds"]}
-
-
-def delayed(job: Job) -> Figures:
-    return {"Delayed by 1 s, less that second": job.perf(f"-n={job.size}", "--deliver-after=1s") - 1}
+    report = job.report(f"-n={job.size}", "--consume-later", "--receiver-queue-size=1000")
+    return {"Read an unbatched backlog": report["consumed"]["seconds"]}
 
 
 def holes(job: Job) -> Figures:
@@ -118,7 +115,8 @@ ITEMS = {
     "large": load("5 MB each", 10, "--size=5MB", "--in-flight=4"),
     "chunked": load("20 MB each, in chunks", 3, "--size=20MB", "--chunking", "--in-flight=2"),
     "backlog": Item(50_000, "messages", backlog),
-    "delayed": Item(20_000, "messages", delayed),
+    # Pulsar sends at once what is due within a second, so a shorter delay would pass its timer by.
+    "delayed": load("Each delayed by 3 s, which is included", 20_000, "--deliver-after=3s"),
     "plain": load("1 KiB, batched", 100_000, *BATCHED),
     "tls": load("The same over TLS", 100_000, *BATCHED, tls=True),
     "encryption": load("The same, encrypted at rest", 100_000, *BATCHED, on_pulsar=False),
