@@ -1,0 +1,3 @@
+name: parkes
+description: Serves this broker's events to the Parkes console
+interceptorClass: parkes.EventInterceptor
