@@ -1,6 +1,7 @@
 //! The command line: arguments in, text or JSON out.
 
 mod context;
+mod contexts;
 mod output;
 mod serve;
 mod setting_flags;
@@ -21,7 +22,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use color_eyre::Report;
 
 pub use color_eyre::Result;
-pub use context::{Context, Format};
+pub use context::{Attached, Context, Format};
 pub use output::{Table, print_json, print_line};
 pub use serve::{ServeArgs, Service, stop_signal};
 pub use setting_flags::SettingFlags;
@@ -60,6 +61,9 @@ enum Command {
     Messaging(messaging::Command),
     #[command(flatten)]
     Storage(storage::Command),
+    /// Save the options that reach a cluster under a name, for --context
+    #[command(subcommand)]
+    Contexts(contexts::Command),
 }
 
 /// How a command ended. An error ends it as `Failed`, or as `Usage` if [`usage`] made it.
@@ -115,7 +119,9 @@ fn run_to_end(cli: Cli) -> Result<Exit> {
 }
 
 async fn run(Cli { command, console, context }: Cli) -> Result<Exit> {
+    let context = if matches!(command, Some(Command::Contexts(_))) { context } else { context.completed()? };
     match command {
+        Some(Command::Contexts(command)) => contexts::run(command, &context),
         None => console::open(console, &context).await,
         Some(Command::Serve(arguments)) => serve::run(arguments, &context).await,
         Some(Command::Console(command)) => console::run(command, &context).await,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Client, ClientBuilder, redirect};
+use reqwest::{Client, ClientBuilder, StatusCode, redirect};
 
 use super::api::{About, ROOT};
 use super::guard::USER_HEADER;
@@ -27,19 +27,30 @@ pub struct Endpoint {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Server {
     Parkes { service_url: String, read_only: bool },
-    Pulsar { version: String },
+    Pulsar,
     Other,
 }
 
 /// A client that asks `locate` before each call, so that it follows a Parkes that restarts on another port.
 pub fn connect(locate: impl Fn() -> Result<Endpoint> + Send + Sync + 'static) -> Result<Arc<dyn Control>> {
+    connect_with(&Tls::default(), locate)
+}
+
+pub fn connect_with(
+    tls: &Tls,
+    locate: impl Fn() -> Result<Endpoint> + Send + Sync + 'static,
+) -> Result<Arc<dyn Control>> {
     let user = utf8_percent_encode(&control::user_name(), NON_ALPHANUMERIC).to_string();
-    Ok(Arc::new(Remote(Box::new(Http { client: client()?, locate: Box::new(locate), user }))))
+    Ok(Arc::new(Remote(Box::new(Http { client: client(tls)?, locate: Box::new(locate), user }))))
 }
 
 /// Finds out what listens at `url`. Sends no token.
 pub async fn identify(url: &str) -> Result<Server> {
-    let client = client()?;
+    identify_with(&Tls::default(), url).await
+}
+
+pub async fn identify_with(tls: &Tls, url: &str) -> Result<Server> {
+    let client = client(tls)?;
     let get = async |path: &str| {
         let request = client.get(format!("{url}{path}")).timeout(CONNECT_TIMEOUT);
         request.send().await.map_err(|error| unreachable(url, &error))
@@ -48,10 +59,11 @@ pub async fn identify(url: &str) -> Result<Server> {
         return Ok(Server::Parkes { service_url, read_only });
     }
     let response = get("/admin/v2/brokers/version").await?;
-    let is_success = response.status().is_success();
+    // With authentication on, Pulsar tells not even its version.
+    let (is_success, is_guarded) = (response.status().is_success(), response.status() == StatusCode::UNAUTHORIZED);
     let version = response.text().await.unwrap_or_default().trim().trim_matches('"').to_owned();
     let is_version = is_success && version.starts_with(|first: char| first.is_ascii_digit()) && version.len() < 64;
-    Ok(if is_version { Server::Pulsar { version } } else { Server::Other })
+    Ok(if is_version || is_guarded { Server::Pulsar } else { Server::Other })
 }
 
 /// How every HTTP client must begin: reqwest has no cryptography of its own here, and panics without this.
@@ -59,13 +71,13 @@ pub fn web_client(tls: &Tls) -> Result<ClientBuilder> {
     Ok(Client::builder().tls_backend_preconfigured(tls.config().map_err(Error::invalid)?))
 }
 
-fn client() -> Result<Client> {
+fn client(tls: &Tls) -> Result<Client> {
     // A proxy or a redirect would carry the token to someone else.
-    let builder = web_client(&Tls::default())?.no_proxy().redirect(redirect::Policy::none());
+    let builder = web_client(tls)?.no_proxy().redirect(redirect::Policy::none());
     builder.connect_timeout(CONNECT_TIMEOUT).timeout(REPLY_TIMEOUT).build().map_err(Error::failed)
 }
 
-fn unreachable(url: &str, error: &reqwest::Error) -> Error {
+pub(super) fn unreachable(url: &str, error: &reqwest::Error) -> Error {
     let mut cause: &dyn std::error::Error = error;
     while let Some(source) = cause.source() {
         cause = source;

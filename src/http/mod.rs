@@ -7,6 +7,7 @@ mod guard;
 
 pub mod admin;
 pub mod functions;
+pub mod pulsar;
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use axum::serve::ListenerExt;
 use axum::{Router, middleware};
 use tokio::net::TcpListener;
 
-pub use client::{Endpoint, Server, connect, identify, web_client};
+pub use client::{Endpoint, Server, connect, connect_with, identify, identify_with, web_client};
 pub use guard::Admin;
 
 use crate::node::Node;

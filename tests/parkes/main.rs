@@ -9,5 +9,6 @@ mod client;
 mod console;
 mod functions;
 mod layout;
+mod pulsar;
 mod serve;
 mod traffic;

@@ -5,14 +5,13 @@ mod doctor;
 mod workload;
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Arc;
 
 use clap::{Args, Subcommand};
 use color_eyre::eyre::{OptionExt, bail};
 
-use super::{Context, Exit, Result, ServeArgs, Service, logging};
+use super::{Attached, Context, Exit, Result, ServeArgs, Service, logging};
 use crate::console::{self, Options, Preferences};
-use crate::control::{Control, ErrorKind};
+use crate::control::ErrorKind;
 use crate::http::{self, Server};
 use crate::node::StartError;
 
@@ -58,13 +57,13 @@ impl ConsoleArgs {
 
 pub(super) async fn open(arguments: ConsoleArgs, context: &Context) -> Result<Exit> {
     let mut options = arguments.options(context)?;
-    if let Some(control) = context.attach().await? {
+    if let Some(attached) = context.attach().await? {
         let ServeArgs { bind, port, http_port, broker_conf, worker_conf, allow_anonymous } = &arguments.serve;
         let listens = bind.is_some() || port.or(*http_port).is_some() || *allow_anonymous;
         if listens || broker_conf.is_some() || worker_conf.is_some() {
             options.greeting = Some("Attached to a Parkes that already runs, with its own ports and config.".into());
         }
-        return attach(control, options, context).await;
+        return attach(attached, options).await;
     }
     let folder = context.folder()?;
     folder.create()?;
@@ -80,16 +79,11 @@ pub(super) async fn open(arguments: ConsoleArgs, context: &Context) -> Result<Ex
             let host = if address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { address.ip() };
             let url = format!("http://{}", SocketAddr::new(host, arguments.serve.http_port.unwrap_or(USUAL_HTTP_PORT)));
             match http::identify(&url).await {
-                Ok(Server::Parkes { .. }) => {
-                    context
-                        .confirm(&format!("Another Parkes holds {address}, with its API at {url}. Attach to it?"))?;
+                Ok(server @ (Server::Parkes { .. } | Server::Pulsar)) => {
+                    let holder = if server == Server::Pulsar { "Apache Pulsar" } else { "Another Parkes" };
+                    context.confirm(&format!("{holder} holds {address}, with its API at {url}. Attach to it?"))?;
                     let context = Context { admin_url: Some(url), ..context.clone() };
-                    attach(context.control().await?, options, &context).await
-                }
-                Ok(Server::Pulsar { version }) => {
-                    bail!(
-                        "Apache Pulsar {version} runs at {url}, and this version of Parkes cannot attach to it: {error}"
-                    )
+                    attach(context.attach().await?.ok_or_eyre("it has just stopped; try again")?, options).await
                 }
                 Ok(Server::Other) | Err(_) => Err(error.into()),
             }
@@ -106,18 +100,17 @@ async fn show(service: &Service, options: Options) -> Result<()> {
     }
 }
 
-async fn attach(control: Arc<dyn Control>, mut options: Options, context: &Context) -> Result<Exit> {
-    let url = match &context.admin_url {
-        Some(url) => url.clone(),
-        None => context.running().await?.ok_or_eyre("Parkes has just stopped; try again")?.http_url,
-    };
+async fn attach(Attached { control, place, url, read_only }: Attached, mut options: Options) -> Result<Exit> {
     if let Some(refusal) = control.summary().await.err().filter(|error| error.kind == ErrorKind::Unauthorized) {
         bail!(
             "{refusal}\nAttach with that Parkes's --data-dir, or with --admin-url {url} --token-file ITS_DIR/admin.token"
         );
     }
-    options.read_only |= matches!(http::identify(&url).await?, Server::Parkes { read_only: true, .. });
+    if control.defaults().await.is_ok_and(|defaults| defaults.interrupted.is_some()) {
+        let choice = "`parkes rollout --resume` finishes it, `--abort` puts it back";
+        options.greeting = Some(format!("A rollout was interrupted: {choice}."));
+    }
     logging::discard();
-    console::run(control, Options { place: format!("attached {url}"), ..options }).await?;
+    console::run(control, Options { place, read_only, ..options }).await?;
     Ok(Exit::Done)
 }

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use color_eyre::eyre::{OptionExt, WrapErr};
+use color_eyre::eyre::OptionExt;
 
 use crate::cli::{Context, Result};
-use crate::client::{Client, ClientBuilder, CompressionType, ConsumerConfig, SubscriptionType};
-use crate::node::read_token;
+use crate::client::{ClientBuilder, CompressionType, ConsumerConfig, SubscriptionType};
 
 #[derive(Args)]
 pub struct BrokerFlags {
@@ -21,18 +20,11 @@ pub struct BrokerFlags {
 }
 
 impl BrokerFlags {
-    /// The broker's URL, and `--token-file` if it was given. The data folder's admin token is never used here.
     pub async fn client(&self, context: &Context) -> Result<impl Fn() -> ClientBuilder + Send + use<>> {
-        let url = match &self.url {
-            Some(url) => url.clone(),
-            None => context.service_url().await?.ok_or_eyre(
-                "no Parkes is running on the data folder; start `parkes serve`, or give --data-dir or --url",
-            )?,
-        };
-        let read =
-            |path: &std::path::PathBuf| read_token(path).wrap_err_with(|| format!("cannot read {}", path.display()));
-        let (token, timeout) = (context.token_file.as_ref().map(read).transpose()?, self.timeout);
-        Ok(move || token.iter().fold(Client::builder(&url).operation_timeout(timeout), ClientBuilder::token))
+        let (client, timeout) = (context.broker(self.url.clone()).await?, self.timeout);
+        let client = client
+            .ok_or_eyre("no Parkes is running on the data folder; start `parkes serve`, or give --data-dir or --url")?;
+        Ok(move || client().operation_timeout(timeout))
     }
 }
 

@@ -23,6 +23,7 @@ use term::Term;
 
 use super::event::{Event, Kind};
 use super::note::{Actor, Names};
+use crate::wire::TopicName;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("column {column} of the filter: {message}")]
@@ -115,6 +116,15 @@ impl Filter {
     /// `Maybe` when only part of a run matches, or when the answer lies in the log.
     pub fn judge_event(&self, event: &Event) -> Verdict {
         self.judge(self.heading(event.kind, event.names(), event.detail.as_deref()), &Figures::of(event))
+    }
+
+    /// What the topic's name alone says of an event.
+    pub fn judge_topic(&self, topic: Option<&TopicName>) -> Verdict {
+        let names = Names { topic, ..Names::default() };
+        self.expression.judge(&|index| match &self.terms[index] {
+            term @ Term::Text(Field::Topic, _) => term.holds_for(Kind::MessageProduced, &names, None).into(),
+            _ => Verdict::Maybe,
+        })
     }
 
     pub fn asks_for_keys(&self) -> bool {

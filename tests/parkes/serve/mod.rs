@@ -92,15 +92,6 @@ fn the_folders_token_never_goes_to_an_admin_url() {
     parkes.run(&["history", "--admin-url", &parkes.service_url]).failure(2, "the HTTP port");
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn an_admin_url_of_apache_pulsar_is_refused_by_name() {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let pulsar = axum::Router::new().route("/admin/v2/brokers/version", axum::routing::get(async || "4.2.4"));
-    tokio::spawn(axum::serve(listener, pulsar).into_future());
-    Parkes::stopped().run(&["history", "--admin-url", &url]).failure(1, "is Apache Pulsar 4.2.4");
-}
-
 #[tokio::test]
 async fn read_only_holds_in_the_client_and_in_the_service() {
     let set = ["defaults", "set", "compressionType=ZSTD", "--yes"];

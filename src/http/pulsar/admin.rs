@@ -1,0 +1,153 @@
+//! Requests to Pulsar's admin API.
+
+use std::time::Duration;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::header::LOCATION;
+use reqwest::{Method, RequestBuilder, Response, StatusCode, redirect};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use super::Target;
+use crate::control::{Error, ErrorKind, Result};
+use crate::http::client::unreachable;
+use crate::http::web_client;
+use crate::wire::TopicName;
+
+/// How many requests one poll has in flight.
+pub const IN_FLIGHT: usize = 8;
+const MAX_REDIRECTS: usize = 10;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+const QUOTED_CHARACTERS: usize = 400;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+#[derive(Clone)]
+pub struct Admin {
+    pub http: reqwest::Client,
+    pub url: Url,
+    token: Option<String>,
+    read_only: bool,
+}
+
+impl Admin {
+    pub fn new(target: &Target) -> Result<Self> {
+        // reqwest would follow a redirect to another broker, but without the token.
+        let builder = web_client(&target.tls).map_err(Error::invalid)?.no_proxy().redirect(redirect::Policy::none());
+        Ok(Self {
+            http: builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT).build().map_err(Error::failed)?,
+            url: target.admin_url.parse().map_err(Error::invalid)?,
+            token: target.token.clone(),
+            read_only: target.read_only,
+        })
+    }
+
+    /// The same credentials, at one broker.
+    pub fn at(&self, url: Url) -> Self {
+        Self { url, ..self.clone() }
+    }
+
+    pub fn place(&self) -> &str {
+        self.url.as_str().trim_end_matches('/')
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        let body = self.bytes(self.fetch(path).await?).await?;
+        serde_json::from_slice(&body)
+            .map_err(|error| Error::failed(format!("cannot read Pulsar's reply to {path}: {error}")))
+    }
+
+    pub async fn fetch(&self, path: &str) -> Result<Response> {
+        self.send(Method::GET, path, |request| request).await
+    }
+
+    pub async fn bytes(&self, response: Response) -> Result<bytes::Bytes> {
+        response.bytes().await.map_err(|error| unreachable(self.place(), &error))
+    }
+
+    /// A change that has no body.
+    pub async fn order(&self, method: Method, path: &str) -> Result<()> {
+        self.send(method, path, |request| request).await.map(drop)
+    }
+
+    /// `fill` adds the body, once for each broker that the request is sent on to.
+    pub async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response> {
+        if self.read_only && method != Method::GET {
+            return Err(Error::read_only());
+        }
+        let mut url = Url::parse(&format!("{}{path}", self.place())).map_err(Error::invalid)?;
+        for _ in 0..=MAX_REDIRECTS {
+            let mut request = self.http.request(method.clone(), url.clone());
+            if let Some(token) = &self.token {
+                request = request.bearer_auth(token);
+            }
+            let origin = url.origin().ascii_serialization();
+            let response = fill(request).send().await.map_err(|error| unreachable(&origin, &error))?;
+            let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+            match location.and_then(|location| url.join(location.to_str().ok()?).ok()) {
+                Some(next) if url.scheme() == "https" && next.scheme() != "https" => {
+                    let next = next.origin().ascii_serialization();
+                    return Err(Error::failed(format!("{origin} redirects to {next}, which would drop TLS")));
+                }
+                Some(next) => url = next,
+                None if response.status().is_success() => return Ok(response),
+                None => return Err(refusal(response).await),
+            }
+        }
+        Err(Error::failed(format!("the brokers keep redirecting {path}; a bundle may be moving, so try again")))
+    }
+}
+
+async fn refusal(response: Response) -> Error {
+    #[derive(Deserialize)]
+    struct Body {
+        reason: String,
+    }
+    let status = response.status();
+    let body = response.json().await.map_or(status.to_string(), |body: Body| body.reason);
+    // A failure's reason goes on with a stack trace.
+    let reason: String = body.split("Stacktrace:").next().unwrap_or(&body).chars().take(QUOTED_CHARACTERS).collect();
+    let (kind, advice) = match status {
+        StatusCode::BAD_REQUEST => (ErrorKind::Invalid, ""),
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+            (ErrorKind::Unauthorized, "; give a super user's credentials with --token-file, --client-conf or --context")
+        }
+        StatusCode::NOT_FOUND => (ErrorKind::NotFound, ""),
+        StatusCode::CONFLICT | StatusCode::PRECONDITION_FAILED => (ErrorKind::Conflict, ""),
+        StatusCode::REQUEST_TIMEOUT => (ErrorKind::Timeout, ""),
+        _ => (ErrorKind::Failed, ""),
+    };
+    Error::new(kind, format!("Pulsar says: {}{advice}", reason.split_whitespace().collect::<Vec<_>>().join(" ")))
+}
+
+/// `None` for what does not exist.
+pub fn optional<T>(reply: Result<T>) -> Result<Option<T>> {
+    match reply {
+        Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+        reply => reply.map(Some),
+    }
+}
+
+/// A name as one step of a path. A URL drops the steps `.` and `..`, however they are escaped, but Pulsar decodes twice.
+pub fn step(name: &str) -> String {
+    match name {
+        "." | ".." => name.replace('.', "%252E"),
+        _ => utf8_percent_encode(name, ESCAPED).to_string(),
+    }
+}
+
+/// The same for topics and subscriptions, which Pulsar decodes a second time, as forms.
+pub fn twice(name: &str) -> String {
+    step(&name.replace('%', "%25").replace('+', "%2B").replace('/', "%2F"))
+}
+
+pub fn topic_path(topic: &TopicName) -> String {
+    let domain = if topic.is_persistent() { "persistent" } else { "non-persistent" };
+    format!("/admin/v2/{domain}/{}/{}", topic.namespace(), twice(topic.local_name()))
+}

@@ -1,0 +1,95 @@
+//! What the cluster is and what it holds, from calls that load no topic.
+
+use std::collections::HashMap;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use url::Url;
+
+use super::admin::{Admin, IN_FLIGHT, optional};
+use crate::control::{Error, Result};
+use crate::wire::TopicName;
+
+/// What the broker behind the admin URL says of itself.
+pub struct About {
+    pub name: String,
+    pub version: String,
+    settings: HashMap<String, String>,
+}
+
+impl About {
+    pub async fn ask(admin: &Admin) -> Result<Self> {
+        let version = admin.bytes(admin.fetch("/admin/v2/brokers/version").await?).await?;
+        let settings: HashMap<String, Option<String>> = admin.get("/admin/v2/brokers/configuration/runtime").await?;
+        let settings: HashMap<_, _> = settings.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+        let name = settings.get("clusterName").ok_or_else(|| Error::failed("the broker has no clusterName"))?.clone();
+        Ok(Self { name, version: String::from_utf8_lossy(&version).trim().trim_matches('"').to_owned(), settings })
+    }
+
+    pub fn setting(&self, key: &str) -> &str {
+        self.settings.get(key).map_or("", String::as_str)
+    }
+
+    /// Java prints a port as `Optional[6650]`.
+    pub fn port(&self, key: &str) -> Option<u16> {
+        self.setting(key).trim_matches(|it: char| !it.is_ascii_digit()).parse().ok()
+    }
+
+    /// Major and minor.
+    pub fn release(&self) -> (u32, u32) {
+        let mut numbers = self.version.split(['.', '-']).map(|number| number.parse().unwrap_or(0));
+        (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+    }
+}
+
+pub struct Census {
+    /// The admin URL of each broker.
+    pub brokers: Vec<Url>,
+    pub namespaces: Vec<String>,
+    /// The persistent ones, loaded or not.
+    pub topics: Vec<TopicName>,
+}
+
+impl Census {
+    pub async fn take(admin: &Admin, about: &About) -> Result<Self> {
+        let tenants: Vec<String> = admin.get("/admin/v2/tenants").await?;
+        let paths = tenants.iter().map(|tenant| format!("/admin/v2/namespaces/{tenant}")).collect();
+        let namespaces: Vec<String> = lists(admin, paths).await?.concat();
+        // Listing non-persistent topics would ask each bundle's owner. Those that exist are in the metrics.
+        let paths = namespaces.iter().map(|namespace| format!("/admin/v2/namespaces/{namespace}/topics")).collect();
+        let topics = lists(admin, paths).await?.concat();
+        let topics = topics.iter().filter_map(|name| name.parse().ok()).filter(is_shown).collect();
+        Ok(Self { brokers: brokers(admin, about).await?, namespaces, topics })
+    }
+}
+
+/// The names at each path, in order. What was deleted meanwhile has none.
+pub async fn lists(admin: &Admin, paths: Vec<String>) -> Result<Vec<Vec<String>>> {
+    let list = |path: String| async move { optional(admin.get(&path).await).map(Option::unwrap_or_default) };
+    stream::iter(paths).map(list).buffered(IN_FLIGHT).try_collect().await
+}
+
+pub async fn brokers(admin: &Admin, about: &About) -> Result<Vec<Url>> {
+    let ids: Vec<String> = admin.get(&format!("/admin/v2/brokers/{}", about.name)).await?;
+    if ids.len() <= 1 {
+        // Its own name may mean nothing from here, as in a container.
+        return Ok(vec![admin.url.clone()]);
+    }
+    let url = |id: &String| {
+        let mut url = Url::parse(&format!("{}://{id}", admin.url.scheme())).ok()?;
+        // A broker that has both ports is named after the plain one.
+        if url.scheme() == "https" && about.port("webServicePort").is_some() {
+            url.set_port(about.port("webServicePortTls")).ok()?;
+        }
+        Some(url)
+    };
+    Ok(ids.iter().filter_map(url).collect())
+}
+
+/// False for the topics that Pulsar keeps for itself.
+pub fn is_shown(topic: &TopicName) -> bool {
+    let name = topic.base();
+    let name = name.local_name();
+    let is_system =
+        name == "__change_events" || name.starts_with("__transaction_") || name.ends_with("__transaction_pending_ack");
+    !is_system && topic.tenant() != "pulsar"
+}

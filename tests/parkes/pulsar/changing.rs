@@ -1,0 +1,106 @@
+//! Defaults, plans, rollouts and rollbacks on a real Pulsar.
+
+use std::process::Stdio;
+
+use reqwest::Method;
+use reqwest::multipart::{Form, Part};
+use serde_json::json;
+
+use super::standalone::{Standalone, succeed};
+
+const WIDEN: &str = "/admin/v3/functions/public/default/widen";
+
+pub fn the_plan_refuses_what_will_not_apply(pulsar: &Standalone) {
+    let plan = |more: &[&str]| pulsar.run(&[&["plan"], more].concat());
+    let said = plan(&["widen", "--set", "compressionType=ZSTD"]).success();
+    assert!(said.contains("restarts every instance") && said.contains("4 KiB"), "{said}");
+    let hashing = ["rollout", "widen", "--set", "hashingScheme=JavaStringHash", "--yes"];
+    let refused = pulsar.run(&hashing);
+    assert!(refused.code == Some(1) && (refused.stdout + &refused.stderr).contains("keeps hashingScheme at"));
+    pulsar
+        .run(&["functions", "update", "--name", "widen", "--block-if-queue-full-disabled", "true"])
+        .failure(1, "localrun");
+
+    pulsar.create_function("private", "secrets", "redacted", &["--forward-source-message-property", "false"]);
+    let errors = |more: &[&str]| {
+        let plan = plan(&[&["private", "--set", "compressionType=ZSTD", "-o", "json"], more].concat());
+        serde_json::from_str::<serde_json::Value>(&plan.stdout).unwrap()["functions"][0]["errors"].to_string()
+    };
+    assert!(errors(&[]).contains("forwardSourceMessageProperty"));
+    assert_eq!(errors(&["--accept-property-forwarding"]), "[]");
+    pulsar
+        .run(&["functions", "update", "--name", "private", "--parallelism", "2"])
+        .failure(1, "forwardSourceMessageProperty");
+    pulsar.run(&["functions", "delete", "--name", "private"]).success();
+
+    // Pinning is Parkes's own record, so it keeps this function out of the rollouts that follow without restarting it.
+    let pin = ["functions", "update", "--name", "once", "--producer-config", r#"{"pinSettings": ["compressionType"]}"#];
+    pulsar.run(&pin).success();
+}
+
+pub async fn compression_is_rolled_out_and_back_from_the_console(pulsar: &Standalone) {
+    pulsar.expect_codec("widened", "LZ4").await;
+    let mut console = pulsar.console();
+    console.press(": traffic enter / widened enter");
+    for kind in ["produced", "dispatched", "acked"] {
+        console.expect_row(&[kind, "widened"]);
+    }
+    console.press(": defaults enter").expect("CLUSTER DEFAULT").press("down down down enter zs");
+    console.expect_row(&["widen", "LZ4", "ZSTD", "inherited"]).expect_row(&["once", "LZ4", "LZ4", "custom"]);
+    // Unwatched, because a gate on latency would judge the machine that runs the test.
+    console.press("enter a").expect("1 function to change").press("w 0s enter a").expect("Roll out to 1 function?");
+    console.press("y").expect("Done, as revision");
+    pulsar.expect_codec("widened", "ZSTD").await;
+    assert_eq!(pulsar.json(&["defaults", "show"])["compressionType"], "ZSTD", "a command works beside the console");
+
+    console.press(": history enter").expect("rollout").press("u").expect("ZSTD → LZ4");
+    console.press("u").expect("Roll back revision").press("y").expect("Rolled back, as revision");
+    pulsar.expect_codec("widened", "LZ4").await;
+    assert_eq!(pulsar.json(&["defaults", "show"])["compressionType"], "LZ4");
+}
+
+pub async fn an_interrupted_rollout_is_offered_again(pulsar: &Standalone) {
+    let lenient = ["--max-latency-factor", "1000", "--max-backlog-growth", "1000"];
+    let rollout = [&["rollout", "--set", "compressionType=ZLIB", "--watch", "3s", "--yes"][..], &lenient].concat();
+    let mut first = pulsar.command(&rollout).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    pulsar.expect_codec("widened", "ZLIB").await;
+    first.kill().unwrap();
+    first.wait().unwrap();
+    // On a very slow machine the rollout may have ended before the test saw its first entry.
+    if pulsar.json(&["defaults", "show"])["compressionType"] == "LZ4" {
+        pulsar.console().expect("interrupted");
+        pulsar.run(&["defaults", "set", "compressionType=NONE", "--yes"]).failure(1, "--resume");
+        let resumed = pulsar.json(&["rollout", "--resume", "--yes"]);
+        assert_eq!(
+            (&resumed["state"], &resumed["functions"][0]["phase"]),
+            (&json!("done"), &json!("verified")),
+            "{resumed}"
+        );
+    }
+    assert_eq!(pulsar.json(&["defaults", "show"])["compressionType"], "ZLIB");
+}
+
+pub async fn drift_is_shown_and_kept(pulsar: &Standalone) {
+    let mut config = pulsar.get(WIDEN).await;
+    config["producerConfig"]["compressionType"] = "SNAPPY".into();
+    config["producerConfig"]["maxPendingMessages"] = 77.into();
+    let form = Form::new().part("functionConfig", Part::text(config.to_string()).mime_str("application/json").unwrap());
+    succeed(pulsar.request(Method::PUT, WIDEN).multipart(form)).await;
+
+    let overwrite = pulsar.run(&["rollout", "widen", "--precedence", "cluster", "--yes"]);
+    assert!(
+        overwrite.code == Some(1)
+            && (overwrite.stdout + &overwrite.stderr).contains("from ZLIB to SNAPPY outside Parkes")
+    );
+    let set = ["--set", "compressionType=NONE", "--set", "batchingMaxPublishDelay=20"];
+    pulsar.run(&[&["rollout", "widen", "--watch", "0s", "--yes"][..], &set].concat()).success();
+    let stored = &pulsar.get(WIDEN).await["producerConfig"];
+    let kept = (
+        &stored["compressionType"],
+        &stored["maxPendingMessages"],
+        &stored["batchingConfig"]["batchingMaxPublishDelayMs"],
+    );
+    assert_eq!(kept, (&json!("SNAPPY"), &json!(77), &json!(20)));
+    assert!(pulsar.run(&["doctor"]).stdout.contains("function_drift"));
+    pulsar.run(&["functions", "update", "--name", "widen"]).success();
+}
