@@ -92,6 +92,9 @@ pub(super) async fn run(arguments: RolloutArgs, context: &Context) -> Result<Exi
         Running { follow: true, .. } => return finish(control, latest().await?, context).await,
         Running { abort: true, .. } => return abort(control, context).await,
         _ => {
+            if arguments.detach && context.drives_rollouts().await? {
+                bail!("on an Apache Pulsar cluster the rollout runs in this command, so it cannot --detach");
+            }
             let plan = control.plan(request.clone()).await?;
             if plan.is_empty() || !plan.refusals().is_empty() {
                 context.print(&plan, |plan| text::plan(plan, arguments.plan.verbose))?;

@@ -115,11 +115,8 @@ impl LocalRun {
     }
 
     async fn connect(&self, context: &Context) -> Result<Client> {
-        let url = match &self.broker_service_url {
-            Some(url) => url.clone(),
-            None => context.service_url().await?.unwrap_or(DEFAULT_BROKER.into()),
-        };
-        let mut client = Client::builder(url);
+        let client = context.broker(self.broker_service_url.clone()).await?;
+        let mut client = client.map_or_else(|| Client::builder(DEFAULT_BROKER), |client| client());
         if let Some(params) = &self.client_auth_params {
             client = client.token(match params.strip_prefix("file://") {
                 Some(path) => read_token(path.as_ref()).wrap_err_with(|| format!("cannot read {path}"))?,
