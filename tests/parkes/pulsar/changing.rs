@@ -53,7 +53,7 @@ pub async fn compression_is_rolled_out_and_back_from_the_console(pulsar: &Standa
     pulsar.expect_codec("widened", "ZSTD").await;
     assert_eq!(pulsar.json(&["defaults", "show"])["compressionType"], "ZSTD", "a command works beside the console");
 
-    console.press(": history enter").expect("rollout").press("u").expect("ZSTD → LZ4");
+    console.press(": history enter").expect("~ cluster defaults").press("u").expect("ZSTD → LZ4");
     console.press("u").expect("Roll back revision").press("y").expect("Rolled back, as revision");
     pulsar.expect_codec("widened", "LZ4").await;
     assert_eq!(pulsar.json(&["defaults", "show"])["compressionType"], "LZ4");
