@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::{fmt, mem};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 use prost::Message;
 use serde::{Deserialize, Serialize};
@@ -10,14 +11,15 @@ use serde::{Deserialize, Serialize};
 use super::sample::{self, Opened};
 use super::{BatchBuilder, CompressionType, Footprint, FunctionProducer, RoutingMode, Sample, Settings, Tuning};
 use crate::wire::entry::{self, Unpacked};
-use crate::wire::proto::MessageMetadata;
-use crate::wire::{batch, compression};
+use crate::wire::proto::{MessageIdData, MessageMetadata};
+use crate::wire::{MessageId, batch, compression};
 
 /// The producer's limits on a batch, where the function sets none.
 const BATCH_MESSAGES: u32 = 1000;
 const BATCH_BYTES: u32 = 128 * 1024;
 /// Round robin stays on a partition for this many batching delays.
 const DELAYS_PER_PARTITION: f64 = 10.0;
+const INPUT_ID_PROPERTY: &str = "__pfn_input_msg_id__";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -134,19 +136,33 @@ pub fn predict(sample: &Sample, before: &FunctionProducer, after: &Settings) -> 
     })
 }
 
-/// A batch has one publish time, so its messages are spread over the time that it could have been open.
+/// A batch has one publish time, so its messages are spread over the time that it could have been open. Those
+/// that came from one input entry arrived together, and no shorter delay would part them.
 fn timeline<'a>(entries: &'a [Opened], settings: &Settings) -> Vec<Sent<'a>> {
     let mut previous = BTreeMap::new();
     let mut sent = Vec::new();
     for entry in entries {
         let published = entry.metadata.publish_time as f64;
         let since_previous = previous.insert(entry.partition, published).map_or(0.0, |earlier| published - earlier);
-        let step = since_previous.min(delay_ms(settings)) / entry.messages.len() as f64;
-        for (index, message) in entry.messages.iter().enumerate() {
-            sent.push(Sent { entry, message, time_ms: published - step * (entry.messages.len() - 1 - index) as f64 });
+        let arrivals: Vec<_> =
+            entry.messages.chunk_by(|a, b| input_entry(a).is_some_and(|id| Some(id) == input_entry(b))).collect();
+        let step = since_previous.min(delay_ms(settings)) / arrivals.len() as f64;
+        for (later, messages) in (0..arrivals.len()).rev().zip(arrivals) {
+            sent.extend(messages.iter().map(|message| Sent {
+                entry,
+                message,
+                time_ms: published - step * later as f64,
+            }));
         }
     }
     sent
+}
+
+/// The ledger and entry of the input that a result names.
+fn input_entry(message: &Unpacked) -> Option<(i64, i64)> {
+    let property = message.metadata.properties.iter().find(|property| property.key == INPUT_ID_PROPERTY)?;
+    let id = MessageId::from(&MessageIdData::decode(&*BASE64_STANDARD.decode(&property.value).ok()?).ok()?);
+    Some((id.ledger, id.entry))
 }
 
 /// The entries that a producer with `settings` would make of the messages.

@@ -215,3 +215,31 @@ fn a_review_names_what_bites() {
         }
     }
 }
+
+#[test]
+fn a_shorter_delay_does_not_part_the_results_of_one_input_batch() {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use prost::Message;
+
+    use crate::wire::proto::{KeyValue, MessageIdData, MessageMetadata, SingleMessageMetadata};
+    use crate::wire::{MessageId, batch, entry};
+
+    let predicted_batch = |results_per_input_entry: i64| {
+        let write = |index: i64| {
+            let (mut payload, mut bytes) = (Vec::new(), Vec::new());
+            for number in index * 20..(index + 1) * 20 {
+                let id = MessageIdData::from(MessageId::new(1, number / results_per_input_entry)).encode_to_vec();
+                let properties = KeyValue::list([("__pfn_input_msg_id__", BASE64_STANDARD.encode(id))]);
+                batch::append(&mut payload, &SingleMessageMetadata { properties, ..Default::default() }, b"");
+            }
+            let publish_time = 10 * index as u64;
+            let metadata = MessageMetadata { publish_time, num_messages_in_batch: Some(20), ..Default::default() };
+            entry::write(&mut bytes, &metadata, &payload);
+            bytes.into()
+        };
+        let sample = Sample { partitions: vec![(0..100).map(write).collect()], ..Sample::default() };
+        let after = Settings { batching_max_publish_delay: 2, ..Settings::default() };
+        predict(&sample, &FunctionProducer::default(), &after).unwrap().then.messages_per_entry.round()
+    };
+    assert_eq!((predicted_batch(1), predicted_batch(20)), (5.0, 20.0));
+}
