@@ -98,7 +98,9 @@ fn a_tail_takes_only_what_is_new() {
     topic.produce(&[&["a"]]);
     let cursor = read(&recorder, "", Position::Newest(None), 2).cursor;
     assert_eq!(read(&recorder, "", Position::Newest(Some(cursor.clone())), 2).events, []);
-    (0..3).for_each(|_| drop(topic.produce(&[&["a"]])));
+    for _ in 0..3 {
+        topic.produce(&[&["a"]]);
+    }
     let page = read(&recorder, "", Position::Newest(Some(cursor)), 2);
     assert_eq!((brief(&page.events), page.more), (vec!["1:2 x1".to_owned(), "1:3 x1".to_owned()], true));
 }

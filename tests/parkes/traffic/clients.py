@@ -10,18 +10,12 @@ PATIENCE_MS = 60_000
 
 # The client retries some failures for ever, and by itself would log to standard output.
 signal.alarm(300)
-client = pulsar.Client(
-    sys.argv[1], logger=pulsar.FileLogger(pulsar.LoggerLevel.Error, "/dev/stderr")
-)
+client = pulsar.Client(sys.argv[1], logger=pulsar.FileLogger(pulsar.LoggerLevel.Error, "/dev/stderr"))
 
 
 def subscribe(topic, name, kind=pulsar.ConsumerType.Shared, **options):
     return client.subscribe(
-        topic,
-        name,
-        consumer_type=kind,
-        initial_position=pulsar.InitialPosition.Earliest,
-        **options,
+        topic, name, consumer_type=kind, initial_position=pulsar.InitialPosition.Earliest, **options
     )
 
 
@@ -52,10 +46,7 @@ def round_trip(topic, count):
     cumulative = subscribe(topic, "cumulative", pulsar.ConsumerType.Exclusive)
     for batching, share in [(False, count // 2), (True, count - count // 2)]:
         producer = client.create_producer(
-            topic,
-            batching_enabled=batching,
-            batching_max_messages=64,
-            block_if_queue_full=True,
+            topic, batching_enabled=batching, batching_max_messages=64, block_if_queue_full=True
         )
         send_many(producer, share, 1000)
     for number in range(count):
@@ -71,11 +62,7 @@ def send(topic, *words):
     """Each word is a payload, and with a prefix its key and a property. Prints the ids."""
     producer = client.create_producer(topic, properties={"team": "checkout"})
     for word in words:
-        sent = producer.send(
-            word.encode(),
-            partition_key=f"key-{word}",
-            properties={"note": f"property-{word}"},
-        )
+        sent = producer.send(word.encode(), partition_key=f"key-{word}", properties={"note": f"property-{word}"})
         print(f"{sent.ledger_id()}:{sent.entry_id()}")
 
 
@@ -98,20 +85,12 @@ def receive(topic, subscription, count):
 def dead_letter(topic, name):
     """Acks `good`, and refuses `bad` until it is dead-lettered."""
     dead = subscribe(name, "morgue")
-    policy = pulsar.ConsumerDeadLetterPolicy(
-        max_redeliver_count=1, dead_letter_topic=name
-    )
-    consumer = subscribe(
-        topic, "work", dead_letter_policy=policy, negative_ack_redelivery_delay_ms=100
-    )
+    policy = pulsar.ConsumerDeadLetterPolicy(max_redeliver_count=1, dead_letter_topic=name)
+    consumer = subscribe(topic, "work", dead_letter_policy=policy, negative_ack_redelivery_delay_ms=100)
     send(topic, "good", "bad")
     for _ in range(3):
         message = consumer.receive(PATIENCE_MS)
-        (
-            consumer.acknowledge
-            if message.data() == b"good"
-            else consumer.negative_acknowledge
-        )(message)
+        (consumer.acknowledge if message.data() == b"good" else consumer.negative_acknowledge)(message)
     assert dead.receive(PATIENCE_MS).data() == b"bad"
     dead.close()
     print("dead", flush=True)
@@ -136,9 +115,7 @@ def scores(topic):
         batching_max_publish_delay_ms=PATIENCE_MS,
     )
     for points, player in enumerate(["ann", "bob", "cy"]):
-        producer.send_async(
-            Score(player=player, points=points), None, partition_key=player
-        )
+        producer.send_async(Score(player=player, points=points), None, partition_key=player)
     producer.flush()
     consumer.acknowledge([consumer.receive(PATIENCE_MS) for _ in range(3)][1])
     consumer.close()
