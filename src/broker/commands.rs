@@ -1,11 +1,7 @@
 //! Routes each command that does not come once per message, and answers refusals in the form that it expects.
 
-use std::sync::Arc;
-
-use super::SERVER_VERSION;
 use super::error::{Error, Result};
 use super::state::State;
-use crate::events::interceptor::ConnectionInfo;
 use crate::wire::{self, Command, proto};
 
 /// The request id of a close that the broker began.
@@ -28,6 +24,10 @@ impl State {
             self.greet(id, connect);
             return Ok(());
         };
+        if let Some(refusal) = self.forbidden(id, &command) {
+            self.context.send(id, &refusal);
+            return Ok(());
+        }
         // What reports a change is sent only once the change is durable. The rest is answered at once.
         let (request_id, outcome): (u64, Result<Command>) = match command {
             Command::Producer(request) => (request.request_id, self.create_producer(&connection, request)),
@@ -57,6 +57,10 @@ impl State {
         let (request_id, outcome) = match command {
             Command::Ping(_) => return Ok(Some(Command::Pong(proto::Pong {}))),
             Command::Pong(_) => return Ok(None),
+            Command::AuthResponse(response) => {
+                self.refresh(id, response);
+                return Ok(None);
+            }
             Command::Flow(flow) => {
                 self.flow(id, flow);
                 return Ok(None);
@@ -87,25 +91,5 @@ impl State {
             _ => return Err(wire::Error::Unexpected("a command that a client does not send here")),
         };
         Ok(Some(outcome.unwrap_or_else(|error| refusal(request_id, error))))
-    }
-
-    fn greet(&mut self, id: u64, connect: proto::Connect) {
-        let now_us = self.context.now_us;
-        let Some(connection) = self.context.connections.get_mut(&id) else { return };
-        let protocol_version = connect.protocol_version().min(wire::PROTOCOL_VERSION);
-        connection.outbox.send(&Command::Connected(proto::Connected {
-            server_version: SERVER_VERSION.into(),
-            protocol_version: Some(protocol_version),
-            max_message_size: Some(self.context.settings.max_message_size.min(i32::MAX as u32) as i32),
-            feature_flags: Some(proto::FeatureFlags {
-                supports_topic_watchers: Some(true),
-                supports_get_partitioned_metadata_without_auto_creation: Some(true),
-                ..Default::default()
-            }),
-        }));
-        let (address, client_version) = (connection.address.clone(), connect.client_version);
-        let info =
-            Arc::new(ConnectionInfo { id, address, client_version, protocol_version, connected_ms: now_us / 1000 });
-        self.context.interceptor.connection_created(now_us, connection.info.insert(info));
     }
 }

@@ -8,6 +8,7 @@ use std::task::Waker;
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
+use super::admission::Pass;
 use super::entries::Entries;
 use super::subscription::ConsumerKey;
 use crate::events::interceptor::ConnectionInfo;
@@ -25,6 +26,7 @@ pub(super) struct Connection {
     pub address: String,
     /// Present once the client has sent CONNECT.
     pub info: Option<Arc<ConnectionInfo>>,
+    pub pass: Pass,
     /// Both by the ids that the client chose.
     pub producers: FxHashMap<u64, ProducerRef>,
     pub consumers: FxHashMap<u64, ConsumerRef>,

@@ -10,7 +10,7 @@ use crate::wire::{Command, TopicName, entry};
 const TRANSACTION_COORDINATOR: &str = "persistent://pulsar/system/transaction_coordinator_assign";
 
 pub(super) struct Watcher {
-    namespace: String,
+    pub namespace: String,
     pattern: Pattern,
 }
 
@@ -67,6 +67,7 @@ impl State {
             Ok(_) => {
                 response.set_response(lookup_response::Outcome::Connect);
                 response.broker_service_url = Some(self.service_url.clone());
+                response.broker_service_url_tls = self.service_url_tls.clone();
                 response.authoritative = Some(true);
                 // The client keeps the address that it used, which survives port mapping.
                 response.proxy_through_service_url = Some(true);
@@ -103,9 +104,12 @@ impl State {
         Ok(self.topics_in(namespace)?.into_iter().filter(wanted).map(|name| name.to_string()).collect())
     }
 
-    /// Leaves a pattern for the client to apply, in its own dialect.
+    /// Leaves a pattern for the client to apply, in its own dialect. As in Pulsar, an unknown namespace is empty.
     pub(super) fn get_topics(&self, request: proto::GetTopics) -> Result<Command> {
-        let topics = self.listed(&request.namespace, request.mode(), None)?;
+        let topics = match self.listed(&request.namespace, request.mode(), None) {
+            Err(error) if error.kind == ErrorKind::NotFound => Vec::new(),
+            listed => listed?,
+        };
         let hash = topics_hash(&topics);
         let changed = request.topics_hash() != hash;
         Ok(Command::GetTopicsResponse(proto::GetTopicsResponse {

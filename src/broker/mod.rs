@@ -3,7 +3,9 @@
 //! [`State`] is the whole broker as a state machine. It is given bytes, the time and finished commits, and
 //! gives back bytes and commits to write. [`Broker`] drives it with sockets and threads.
 
+pub mod access;
 mod acks;
+mod admission;
 mod backlog;
 mod commands;
 mod compaction;
@@ -46,7 +48,7 @@ mod topic_admin;
 pub use compaction::CompactionStatus;
 pub use cursor::Books;
 pub use deduplication::ALWAYS_DEDUPLICATE;
-pub use driver::{Broker, Locked, Options};
+pub use driver::{Broker, Locked, Options, Security};
 pub use error::{Error, ErrorKind, Result};
 pub use inspect::{Standing, StoredEntry};
 pub use meter::{Traffic, Waits};

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::access::Grants;
 use super::error::{Error, ErrorKind, Result};
 use super::policies::Policies;
 use super::saved::{Key, to_json};
@@ -13,6 +14,14 @@ use crate::wire::{TopicName, check_name_part};
 pub struct Tenant {
     pub admin_roles: Vec<String>,
     pub allowed_clusters: Vec<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Namespace {
+    #[serde(flatten)]
+    policies: Policies,
+    #[serde(default, skip_serializing_if = "Grants::is_empty")]
+    grants: Grants,
 }
 
 fn no_tenant(name: &str) -> Error {
@@ -31,7 +40,7 @@ impl State {
             self.context.journal.touch(Key::Tenant(name.into()));
         }
         for name in ["public/default", "public/functions", "pulsar/system"] {
-            self.namespaces.insert(name.into(), Policies::default());
+            self.namespaces.insert(name.into(), Namespace::default());
             self.context.journal.touch(Key::Namespace(name.into()));
         }
     }
@@ -74,6 +83,7 @@ impl State {
         };
         self.context.journal.touch(Key::Tenant(name.into()));
         self.context.admin_changed(action, name, "");
+        self.enforce_permissions();
     }
 
     /// As `tenant/namespace`, like every namespace name here.
@@ -106,7 +116,26 @@ impl State {
 
     /// Its own policies, without the broker's.
     pub fn namespace_policies(&self, name: &str) -> Result<&Policies> {
+        Ok(&self.namespace(name)?.policies)
+    }
+
+    fn namespace(&self, name: &str) -> Result<&Namespace> {
         self.namespaces.get(name).ok_or_else(|| ErrorKind::NotFound.because(format!("Namespace not found: {name}")))
+    }
+
+    pub fn grants(&self, namespace: &str) -> Result<&Grants> {
+        Ok(&self.namespace(namespace)?.grants)
+    }
+
+    /// Clients that lose a permission which they are using are disconnected.
+    pub fn update_grants(&mut self, name: &str, change: impl FnOnce(&mut Grants)) -> Result<()> {
+        self.namespace(name)?;
+        let grants = &mut self.namespaces.entry(name.into()).or_default().grants;
+        change(grants);
+        self.context.admin_changed("set permissions", name, &String::from_utf8_lossy(&to_json(grants)));
+        self.context.journal.touch(Key::Namespace(name.into()));
+        self.enforce_permissions();
+        Ok(())
     }
 
     pub fn update_namespace_policies(&mut self, name: &str, change: impl FnOnce(&mut Policies)) -> Result<()> {
@@ -120,15 +149,17 @@ impl State {
     fn set_namespace(&mut self, action: &str, name: &str, policies: Policies) -> Result<()> {
         policies.validate()?;
         self.context.admin_changed(action, name, &String::from_utf8_lossy(&to_json(&policies)));
-        self.namespaces.insert(name.into(), policies);
+        self.namespaces.entry(name.into()).or_default().policies = policies;
         self.context.journal.touch(Key::Namespace(name.into()));
         Ok(())
     }
 
     /// What applies to a topic, whether or not it exists.
     pub fn effective_policies(&self, topic: &TopicName) -> Policies {
-        let layers =
-            [self.namespaces.get(topic.namespace()), self.topic_configs.get(&topic.base()).map(|own| &own.policies)];
+        let layers = [
+            self.namespace_policies(topic.namespace()).ok(),
+            self.topic_configs.get(&topic.base()).map(|own| &own.policies),
+        ];
         layers.into_iter().flatten().fold(self.context.settings.policies(), |below, layer| layer.or(&below))
     }
 

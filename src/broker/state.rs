@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
+use super::access::Access;
 use super::connection::{Connection, ConsumerRef, Outbox};
 use super::context::{Alarm, Context};
 use super::discovery::Watcher;
@@ -11,8 +12,7 @@ use super::error::Result;
 use super::housekeeping::Schedule;
 use super::journal::Journal;
 use super::log::Log;
-use super::namespaces::Tenant;
-use super::policies::Policies;
+use super::namespaces::{Namespace, Tenant};
 use super::schemas::SchemaHistory;
 use super::settings::Settings;
 use super::stats::BrokerStats;
@@ -26,18 +26,23 @@ use crate::wire::{self, Frame, TopicName};
 
 /// The most that a client may send in one frame before it has said who it is.
 const GREETING_LIMIT: usize = 64 * 1024;
+/// The address of connections that have no socket.
+pub(super) const IN_PROCESS: &str = "in-process";
 
 /// Everything that the broker knows. Get at it through [`super::Broker::lock`] or [`super::Broker::change`].
 pub struct State {
     pub(super) context: Context,
     pub(super) topics: Topics,
     pub(super) tenants: BTreeMap<String, Tenant>,
-    pub(super) namespaces: BTreeMap<String, Policies>,
+    pub(super) namespaces: BTreeMap<String, Namespace>,
     pub(super) topic_configs: BTreeMap<TopicName, TopicConfig>,
     pub(super) schemas: BTreeMap<TopicName, SchemaHistory>,
     /// By connection and the id that its client chose.
     pub(super) watchers: BTreeMap<(u64, u64), Watcher>,
     pub(super) service_url: String,
+    pub(super) service_url_tls: Option<String>,
+    pub(super) access: Arc<Access>,
+    pub(super) expiry_checked_ms: u64,
     pub(super) schedule: Schedule,
     /// Subscriptions that the frames being read gave a reason to dispatch.
     pub(super) stirred: Vec<(u64, Arc<str>)>,
@@ -75,6 +80,9 @@ impl State {
             schemas: BTreeMap::new(),
             watchers: BTreeMap::new(),
             service_url: parts.service_url,
+            service_url_tls: None,
+            access: Arc::default(),
+            expiry_checked_ms: 0,
             schedule: Schedule::starting(now_us / 1000),
             stirred: Vec::new(),
         };
@@ -88,7 +96,7 @@ impl State {
     /// A new connection's id, or `None` if there are too many.
     pub(super) fn connect(&mut self, address: String) -> Option<u64> {
         let limit = self.context.settings.broker_max_connections;
-        if limit > 0 && self.context.connections.len() >= limit as usize {
+        if limit > 0 && self.context.connections.len() >= limit as usize && address != IN_PROCESS {
             tracing::warn!("refused a connection from {address}: brokerMaxConnections is {limit}");
             return None;
         }
@@ -131,8 +139,11 @@ impl State {
                 outcome = Poll::Pending;
                 break;
             }
-            (connection.heard_ms, connection.pinged_ms) = (now_ms, None);
-            let limit = if connection.info.is_some() { message_limit } else { GREETING_LIMIT };
+            // A greeting that comes byte by byte gets no more time.
+            let mut limit = GREETING_LIMIT;
+            if connection.info.is_some() {
+                (connection.heard_ms, connection.pinged_ms, limit) = (now_ms, None, message_limit);
+            }
             let handled = match Frame::take(bytes, limit) {
                 Ok(Some(frame)) => self.handle(id, frame),
                 Ok(None) => {
@@ -231,6 +242,7 @@ impl State {
                 self.ring(alarm);
             }
         }
+        self.check_expiry();
         self.keep_house();
     }
 

@@ -5,6 +5,7 @@ mod contexts;
 mod output;
 mod serve;
 mod setting_flags;
+mod tokens;
 
 pub mod changes;
 pub mod console;
@@ -64,6 +65,9 @@ enum Command {
     /// Save the options that reach a cluster under a name, for --context
     #[command(subcommand)]
     Contexts(contexts::Command),
+    /// Make tokens for clients and for operators
+    #[command(subcommand)]
+    Tokens(tokens::Command),
 }
 
 /// How a command ended. An error ends it as `Failed`, or as `Usage` if [`usage`] made it.
@@ -130,6 +134,7 @@ async fn run(Cli { command, console, context }: Cli) -> Result<Exit> {
         Some(Command::Traffic(command)) => traffic::run(command, &context).await,
         Some(Command::Messaging(command)) => messaging::run(command, &context).await,
         Some(Command::Storage(command)) => storage::run(command, &context).await,
+        Some(Command::Tokens(command)) => tokens::run(command, &context),
     }
 }
 

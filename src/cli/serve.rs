@@ -36,7 +36,7 @@ pub struct ServeArgs {
     /// Worker settings and functionDefaults [default: DIR/conf/functions_worker.yml]
     #[arg(long, value_name = "FILE")]
     pub worker_conf: Option<PathBuf>,
-    /// Allow --bind beyond loopback, where anyone who can connect can use every topic
+    /// Allow --bind beyond loopback without authentication, so that anyone who connects can use every topic
     #[arg(long)]
     pub allow_anonymous: bool,
 }
@@ -98,8 +98,10 @@ pub(super) async fn run(arguments: ServeArgs, context: &Context) -> Result<Exit>
     let stop = stop_signal()?;
     let service = Service::start(context.folder()?, &arguments.options(context)).await?;
     let address = &service.node.address;
+    let tls_urls = [&address.service_url_tls, &address.http_url_tls].into_iter().flatten();
+    let tls_urls: String = tls_urls.flat_map(|url| [" ", url]).collect();
     // A service outlives whoever was reading its output.
-    let _ = print_line(&format!("parkes ready {} {}", address.service_url, address.http_url));
+    let _ = print_line(&format!("parkes ready {} {}{tls_urls}", address.service_url, address.http_url));
     tokio::select! {
         () = stop => {}
         _ = service.node.broker.stopped() => {}

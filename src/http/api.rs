@@ -7,11 +7,11 @@ use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use serde::{Deserialize, Serialize};
 
-use super::Admin;
-use crate::control::{self, Arguments, Error, Result};
+use crate::broker::access::{Denial, Principal, Rank};
+use crate::control::{self, Arguments, Error, ReadOnly, Result};
 use crate::node::Node;
 
 pub(super) const ROOT: &str = "/parkes/v1";
@@ -24,6 +24,7 @@ const MAX_BODY_BYTES: usize = 352 << 20;
 pub(super) struct About {
     pub parkes_version: String,
     pub service_url: String,
+    pub service_url_tls: Option<String>,
     pub read_only: bool,
 }
 
@@ -38,12 +39,13 @@ async fn about(State(node): State<Arc<Node>>) -> Json<About> {
     Json(About {
         parkes_version: env!("CARGO_PKG_VERSION").to_owned(),
         service_url: node.address.service_url.clone(),
+        service_url_tls: node.address.service_url_tls.clone(),
         read_only: node.read_only,
     })
 }
 
 async fn call(
-    _: Admin,
+    Extension(principal): Extension<Principal>,
     State(node): State<Arc<Node>>,
     Path((area, method)): Path<(String, String)>,
     body: Bytes,
@@ -53,6 +55,11 @@ async fn call(
         false => serde_json::from_slice(&body)
             .map_err(|error| Error::invalid(format!("the body must be a JSON object of arguments: {error}")))?,
     };
-    let reply = control::dispatch(&*node.control(), &area, &method, arguments).await?;
+    let reply = match principal.rank {
+        Rank::Admin => control::dispatch(&*node.control(), &area, &method, arguments).await?,
+        _ => control::dispatch(&ReadOnly(node), &area, &method, arguments)
+            .await
+            .map_err(|error| if error == Error::read_only() { Denial::read_only_token().into() } else { error })?,
+    };
     Ok(([(CONTENT_TYPE, "application/json")], reply))
 }

@@ -55,7 +55,8 @@ pub async fn identify_with(tls: &Tls, url: &str) -> Result<Server> {
         let request = client.get(format!("{url}{path}")).timeout(CONNECT_TIMEOUT);
         request.send().await.map_err(|error| unreachable(url, &error))
     };
-    if let Ok(About { service_url, read_only, .. }) = get(ROOT).await?.json().await {
+    if let Ok(About { service_url, service_url_tls, read_only, .. }) = get(ROOT).await?.json().await {
+        let service_url = service_url_tls.filter(|_| url.starts_with("https:")).unwrap_or(service_url);
         return Ok(Server::Parkes { service_url, read_only });
     }
     let response = get("/admin/v2/brokers/version").await?;

@@ -1,89 +1,121 @@
-//! Who may ask what: web pages nothing, anonymous clients topics, and the admin token everything.
+//! Lets a request in: never one from a web page, and otherwise if its credentials allow it.
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
+use axum::Extension;
+use axum::body::{Body, to_bytes};
 use axum::extract::{FromRequestParts, Request, State};
-use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, USER_AGENT};
+use axum::http::header::{AUTHORIZATION, AsHeaderName, HOST, ORIGIN, USER_AGENT};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, header::AsHeaderName};
+use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
-use subtle::ConstantTimeEq;
 
 use super::api::ROOT;
+use super::needs;
+use crate::broker::access::{Credentials, Denial, Link, Need, Principal, Rank};
 use crate::control::{self, Error, ErrorKind, Result};
 use crate::node::Node;
 
 /// The user name that a client reports for the history, percent-encoded.
 pub(super) const USER_HEADER: &str = "x-parkes-user";
 const MAX_USER_CHARS: usize = 64;
+/// Only an admin, who uploads code, may send more or take longer.
+const MAX_BODY_BYTES: usize = 2 << 20;
+const BODY_PATIENCE: Duration = Duration::from_secs(30);
 
-/// As a handler's argument, refuses a request that lacks the admin token.
-pub struct Admin;
-
-impl Admin {
-    fn check(node: &Node, headers: &HeaderMap) -> Result<Self> {
-        let problem = match header(headers, AUTHORIZATION).and_then(|value| value.split_once(' ')) {
-            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
-                if token.trim().as_bytes().ct_eq(node.admin_token.as_bytes()).into() {
-                    return Ok(Self);
-                }
-                "the token is not this Parkes's admin token"
-            }
-            _ => "this needs the admin token",
-        };
-        let fix =
-            "give the file admin.token from its data folder as --token-file, or send it as `Authorization: Bearer`";
-        Err(Error::new(ErrorKind::Unauthorized, format!("{problem}; {fix}")))
+impl From<Denial> for Error {
+    fn from(denial: Denial) -> Self {
+        match denial {
+            Denial::Unauthenticated(reason) => Self::new(ErrorKind::Unauthorized, reason),
+            Denial::Forbidden(reason) => Self::new(ErrorKind::Forbidden, reason),
+        }
     }
 }
+
+/// As a handler's argument, refuses a request that is not an operator's.
+pub struct Admin;
 
 impl FromRequestParts<Arc<Node>> for Admin {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self> {
-        Self::check(node, &parts.headers)
+        let principal = parts.extensions.get().ok_or_else(|| Error::failed("the request was not authenticated"))?;
+        node.broker.lock().authorize(principal, Need::Operator, !parts.method.is_safe())?;
+        Ok(Self)
     }
 }
 
-/// Refuses what a web page sends and what `--read-only` forbids, and names the author of everything else.
-pub(super) async fn admit(State(node): State<Arc<Node>>, request: Request, next: Next) -> Result<Response> {
-    let headers = request.headers();
-    let is_admin = Admin::check(&node, headers).is_ok();
-    let host = header(headers, HOST);
-    let is_own_origin = |origin: &str| host.is_some_and(|host| is_local(host) && origin == format!("http://{host}"));
-    if headers.contains_key(ORIGIN) && !header(headers, ORIGIN).is_some_and(is_own_origin) {
-        return Err(Error::new(
-            ErrorKind::Forbidden,
-            "requests from web pages are refused; leave out the Origin header",
-        ));
+/// Also refuses what `--read-only` forbids, and names the author of each change.
+pub(super) async fn admit(
+    State(node): State<Arc<Node>>,
+    Extension(link): Extension<Link>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    let (mut parts, mut body) = request.into_parts();
+    let principal = authenticate(&node, &link, &parts.headers);
+    let has_proof = matches!(link, Link::Tls(_)) || principal.as_ref().is_ok_and(|it| it.rank != Rank::Anonymous);
+    refuse_web_pages(&parts.headers, node.bind.is_loopback() && !has_proof)?;
+    if needs::is_public(&parts, node.access.settings()) {
+        return Ok(next.run(Request::from_parts(parts, Body::empty())).await);
     }
-    // A page can point its own name at 127.0.0.1, and its requests then carry that name.
-    if node.bind.is_loopback() && !is_admin && headers.contains_key(HOST) && !host.is_some_and(is_local) {
-        let reason = "the Host header does not name this machine; use localhost or 127.0.0.1, or send the admin token";
-        return Err(Error::new(ErrorKind::Forbidden, reason));
-    }
-    let reported = header(headers, USER_HEADER).or(header(headers, USER_AGENT)).unwrap_or("unknown");
-    let user: String = percent_decode_str(reported).decode_utf8_lossy().chars().take(MAX_USER_CHARS).collect();
-    let is_safe = request.method().is_safe();
+    let principal = principal?;
+    needs::of(&parts, |need, is_change| node.broker.lock().authorize(&principal, need, is_change))?;
+
+    let is_safe = parts.method.is_safe();
     // Parkes's own API reads by POST too, and `control` tells its reads from its writes.
-    if node.read_only && !is_safe && !request.uri().path().starts_with(ROOT) {
+    if node.read_only && !is_safe && !parts.uri.path().starts_with(ROOT) {
         return Err(Error::read_only());
     }
-    let answer =
-        async move { control::acting_as(&user, if is_admin { "admin" } else { "anonymous" }, next.run(request)).await };
+    if principal.rank != Rank::Admin {
+        let late = |_| Error::new(ErrorKind::Timeout, "the body did not arrive within 30 s");
+        let Ok(bytes) = tokio::time::timeout(BODY_PATIENCE, to_bytes(body, MAX_BODY_BYTES)).await.map_err(late)? else {
+            let error = Error::invalid("the body is over the limit of 2 MiB, or was cut short");
+            return Ok((StatusCode::PAYLOAD_TOO_LARGE, error).into_response());
+        };
+        body = bytes.into();
+    }
+    let reported = header(&parts.headers, USER_HEADER).or(header(&parts.headers, USER_AGENT)).unwrap_or("unknown");
+    let user: String = percent_decode_str(reported).decode_utf8_lossy().chars().take(MAX_USER_CHARS).collect();
+    let role = principal.role.clone();
+    parts.extensions.insert(principal);
+    let answer = async move { control::acting_as(&user, &role, next.run(Request::from_parts(parts, body))).await };
     // A change must not stop halfway because its client has left.
     if is_safe { Ok(answer.await) } else { tokio::spawn(answer).await.map_err(Error::failed) }
 }
 
-pub(super) async fn admin_for_writes(State(node): State<Arc<Node>>, request: Request, next: Next) -> Result<Response> {
-    if !request.method().is_safe() {
-        Admin::check(&node, request.headers())?;
-    }
-    Ok(next.run(request).await)
+fn authenticate(node: &Node, link: &Link, headers: &HeaderMap) -> Result<Principal, Denial> {
+    let password;
+    let credentials = match header(headers, AUTHORIZATION).and_then(|value| value.split_once(' ')) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Credentials::Token(token.as_bytes()),
+        Some((scheme, encoded)) if scheme.eq_ignore_ascii_case("basic") => {
+            password = BASE64_STANDARD.decode(encoded.trim()).unwrap_or_default();
+            Credentials::Password(&password)
+        }
+        _ => Credentials::Certificate,
+    };
+    node.access.authenticate(link, credentials)
+}
+
+fn refuse_web_pages(headers: &HeaderMap, must_be_local: bool) -> Result<()> {
+    let host = header(headers, HOST);
+    let is_own_origin = |origin: &str| host.is_some_and(|host| is_local(host) && origin == format!("http://{host}"));
+    let reason = if headers.contains_key(ORIGIN) && !header(headers, ORIGIN).is_some_and(is_own_origin) {
+        "requests from web pages are refused; leave out the Origin header"
+    // A page can point its own name at 127.0.0.1, and its requests then carry that name.
+    } else if must_be_local && headers.contains_key(HOST) && !host.is_some_and(is_local) {
+        "the Host header does not name this machine; use localhost or 127.0.0.1, or send the admin token"
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(ErrorKind::Forbidden, reason))
 }
 
 fn header(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {

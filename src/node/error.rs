@@ -15,8 +15,8 @@ pub enum StartError {
     #[error("cannot listen on {address}: {cause}")]
     Listen { address: SocketAddr, cause: io::Error },
     #[error(
-        "listening on {0} would let anyone who can reach it use every topic; bind to 127.0.0.1, or add \
-         --allow-anonymous to accept that"
+        "listening on {0} would let anyone who can reach it use every topic; bind to 127.0.0.1, turn on \
+         authentication in broker.conf, or add --allow-anonymous to accept that"
     )]
     OpenToAnyone(IpAddr),
     #[error("cannot use {}: {cause}", path.display())]

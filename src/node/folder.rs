@@ -26,6 +26,8 @@ pub struct Address {
     pub pid: u32,
     pub service_url: String,
     pub http_url: String,
+    pub service_url_tls: Option<String>,
+    pub http_url_tls: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

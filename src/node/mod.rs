@@ -5,6 +5,7 @@ mod error;
 mod folder;
 mod listeners;
 mod start;
+mod tls;
 
 pub mod changes;
 pub mod cluster;
@@ -18,11 +19,13 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use conf::Options;
+pub use conf::{Options, token_secret_key};
 pub use error::StartError;
 pub use folder::{Address, DataFolder, FolderLock, Owner, read_token};
+pub use listeners::HttpPorts;
 
 use crate::broker::Broker;
+use crate::broker::access::Access;
 use crate::control::changes::Manager;
 use crate::control::{Control, ReadOnly};
 use crate::worker::Worker;
@@ -32,7 +35,7 @@ pub struct Node {
     pub address: Address,
     pub bind: IpAddr,
     pub read_only: bool,
-    pub admin_token: String,
+    pub access: Arc<Access>,
     pub plugins: plugins::Plugins,
     pub broker: Broker,
     pub worker: Worker,

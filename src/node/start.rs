@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use tokio::net::TcpListener;
-
 use super::conf::Conf;
-use super::listeners::Listener;
+use super::listeners::{HttpPorts, Ports};
 use super::{Address, DataFolder, Node, Options, StartError, changes, cluster, functions, plugins};
+use crate::broker::access::Access;
 use crate::broker::{self, Broker};
 use crate::worker::Builtins;
 
 impl Node {
-    /// Starts a node on `folder`. The caller serves HTTP on the listener that comes with it.
-    pub async fn start(folder: DataFolder, options: &Options) -> Result<(Arc<Self>, TcpListener), StartError> {
+    /// Starts a node on `folder`. The caller serves HTTP on the ports that come with it.
+    pub async fn start(folder: DataFolder, options: &Options) -> Result<(Arc<Self>, HttpPorts), StartError> {
         Self::start_with(folder, options, Builtins::standard()).await
     }
 
@@ -21,23 +20,31 @@ impl Node {
         folder: DataFolder,
         options: &Options,
         builtins: Builtins,
-    ) -> Result<(Arc<Self>, TcpListener), StartError> {
+    ) -> Result<(Arc<Self>, HttpPorts), StartError> {
         let lock = folder.lock().await?;
         let conf = Conf::load(&folder, options)?;
-        let service = Listener::bind(conf.service, "--port", options.any_port_if_busy).await?;
-        let http = Listener::bind(conf.http, "--http-port", options.any_port_if_busy).await?;
-        let address =
-            Address { pid: std::process::id(), service_url: service.url("pulsar"), http_url: http.url("http") };
-        let admin_token = folder.admin_token()?;
+        let access = Access::new(conf.access, folder.admin_token()?, folder.path());
+        let access = Arc::new(access.map_err(StartError::part("authentication"))?);
+        let service = Ports::bind(conf.service, ["--port", "brokerServicePortTls"], options.any_port_if_busy).await?;
+        let http = Ports::bind(conf.http, ["--http-port", "webServicePortTls"], options.any_port_if_busy).await?;
+        let address = Address {
+            pid: std::process::id(),
+            service_url: service.plain.url("pulsar"),
+            http_url: http.plain.url("http"),
+            service_url_tls: service.tls.as_ref().map(|(listener, _)| listener.url("pulsar+ssl")),
+            http_url_tls: http.tls.as_ref().map(|(listener, _)| listener.url("https")),
+        };
+        let (listener, security) = service.for_broker(access.clone()).map_err(StartError::part("the broker"))?;
 
         let plugins = plugins::load(&conf.plugins, folder.path()).map_err(StartError::part("the plug-ins"))?;
         let broker = Broker::start(broker::Options {
             settings: conf.broker,
             folder: folder.broker_dir(),
-            listener: service.socket.into_std().map_err(StartError::part("the broker"))?,
+            listener,
             service_url: address.service_url.clone(),
             interceptor: Arc::new(plugins.interceptors.clone()),
             chain: plugins.processors.clone(),
+            security,
         })
         .map_err(StartError::part("the broker"))?;
         let worker = functions::start(&folder, &conf.worker, &broker, &plugins, builtins).await?;
@@ -47,9 +54,9 @@ impl Node {
         let node = Arc::new(Self {
             folder,
             address,
-            bind: conf.http.ip(),
+            bind: conf.bind,
             read_only: options.read_only,
-            admin_token,
+            access,
             plugins,
             broker,
             worker,
@@ -61,6 +68,6 @@ impl Node {
         });
         cluster::start(&node);
         node.lock.announce(&node.address).map_err(StartError::file(node.folder.path()))?;
-        Ok((node, http.socket))
+        Ok((node, http.for_http(conf.max_http_connections)))
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod support;
 
+mod access;
 mod admin;
 mod broker;
 mod changes;

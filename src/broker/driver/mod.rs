@@ -15,13 +15,15 @@ use std::{net, thread};
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::io::DuplexStream;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, Semaphore, oneshot};
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::access::{Access, Door, Link};
 use super::error::{Error, ErrorKind, Result};
 use super::settings::Settings;
-use super::state::{Parts, State};
+use super::state::{IN_PROCESS, Parts, State};
 use super::stats::TopicStats;
 use crate::events::Interceptor;
 use crate::processors::Chain;
@@ -41,6 +43,17 @@ pub struct Options {
     pub service_url: String,
     pub interceptor: Arc<dyn Interceptor>,
     pub chain: Chain,
+    pub security: Security,
+}
+
+/// The default lets in anyone who reaches the plain port.
+#[derive(Default)]
+pub struct Security {
+    pub access: Arc<Access>,
+    /// How clients of [`Options::listener`] are taken.
+    pub link: Link,
+    /// A second port, and the URL that lookups answer for it.
+    pub tls: Option<(net::TcpListener, TlsAcceptor, String)>,
 }
 
 /// A running broker. Cheap to clone.
@@ -52,6 +65,7 @@ struct Shared {
     settings: Arc<Settings>,
     runtime: tokio::runtime::Handle,
     connections: TaskTracker,
+    large_reads: Semaphore,
     /// Wakes the commit loop before the time that it sleeps until.
     work: Notify,
     asleep_until_ms: AtomicU64,
@@ -81,23 +95,25 @@ impl Shared {
 impl Broker {
     /// Recovers what is stored, which blocks, and then serves on threads of its own.
     pub fn start(options: Options) -> Result<Self> {
-        let Options { settings, folder, listener, service_url, interceptor, chain } = options;
+        let Options { settings, folder, listener, service_url, interceptor, chain, security } = options;
         let disk = Arc::new(Folder::create(&folder)?);
         let Opened { store, writer, mut checkpointer, saved } = storage::open(disk, storage::SEGMENT_BYTES)?;
         let settings = Arc::new(settings);
         let mut state =
             State::new(Parts { settings: settings.clone(), interceptor, chain, service_url }, store, saved, now_us())?;
         state.set_disk_usage(checkpointer.disk_usage()?);
+        state.access = security.access;
+        state.service_url_tls = security.tls.as_ref().map(|(_, _, url)| url.clone());
 
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_io().enable_time().thread_name("log").build()?;
-        listener.set_nonblocking(true)?;
-        let listener = {
+        let adopt = |listener: net::TcpListener| {
             let _inside = runtime.enter();
-            tokio::net::TcpListener::from_std(listener)?
+            listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(listener))
         };
         let broker = Self(Arc::new(Shared {
             state: Mutex::new(state),
+            large_reads: Semaphore::new(sockets::large_reads(&settings)),
             settings,
             runtime: runtime.handle().clone(),
             connections: TaskTracker::new(),
@@ -107,7 +123,10 @@ impl Broker {
             stopped: CancellationToken::new(),
             failure: OnceLock::new(),
         }));
-        runtime.spawn(broker.clone().accept(listener));
+        runtime.spawn(broker.clone().accept(adopt(listener)?, Door::Plain(security.link)));
+        if let Some((listener, acceptor, _)) = security.tls {
+            runtime.spawn(broker.clone().accept(adopt(listener)?, Door::Tls(acceptor)));
+        }
 
         let (chores, chores_to_do) = mpsc::channel();
         let (saving, serving) = (broker.clone(), broker.clone());
@@ -171,11 +190,10 @@ impl Broker {
         }
     }
 
-    /// A connection that speaks the protocol with no socket.
+    /// A connection that speaks the protocol with no socket, and needs no credentials.
     pub fn connect_in_memory(&self) -> DuplexStream {
         let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
-        let (reader, writer) = tokio::io::split(ours);
-        self.serve("in-process".into(), reader, writer);
+        self.serve(IN_PROCESS.into(), async { Ok((Link::InProcess, tokio::io::split(ours))) });
         theirs
     }
 

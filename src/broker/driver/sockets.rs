@@ -9,24 +9,35 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
 
 use super::Broker;
+use crate::broker::Settings;
+use crate::broker::access::{Door, Link, shake_hands};
 use crate::broker::connection::Outbox;
 use crate::wire::Frame;
 
 /// A read buffer starts small, and grows while reads fill it.
 const FIRST_READ_BYTES: usize = 8 * 1024;
 const FULL_READ_BYTES: usize = 512 * 1024;
+/// What all buffers for frames over [`FULL_READ_BYTES`] may take together. Other such frames wait their turn.
+const LARGE_READS_BYTES: usize = 256 * 1024 * 1024;
 /// How long a client has to read the last that was sent to it.
 const FAREWELL: Duration = Duration::from_secs(1);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
+/// How many connections may be receiving a large frame at once.
+pub(super) fn large_reads(settings: &Settings) -> usize {
+    (LARGE_READS_BYTES / (settings.max_message_size as usize).max(FULL_READ_BYTES)).max(2)
+}
+
 impl Broker {
-    pub(super) async fn accept(self, listener: TcpListener) {
+    pub(super) async fn accept(self, listener: TcpListener, door: Door) {
         while let Some(accepted) = self.0.stopping.run_until_cancelled(listener.accept()).await {
             match accepted.and_then(|(socket, address)| socket.set_nodelay(true).map(|()| (socket, address))) {
-                Ok((socket, address)) => {
-                    let (reader, writer) = socket.into_split();
-                    self.serve(address.to_string(), reader, writer);
-                }
+                Ok((socket, address)) => match door.clone() {
+                    Door::Plain(link) => self.serve(address.to_string(), async { Ok((link, socket.into_split())) }),
+                    Door::Tls(acceptor) => self.serve(address.to_string(), async move {
+                        shake_hands(&acceptor, socket).await.map(|(link, stream)| (link, tokio::io::split(stream)))
+                    }),
+                },
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
                     tokio::time::sleep(ACCEPT_RETRY).await;
@@ -35,15 +46,19 @@ impl Broker {
         }
     }
 
-    pub(super) fn serve(
+    /// The connection counts against the limit while it is `opening`.
+    pub(super) fn serve<R: AsyncRead + Unpin + Send + 'static, W: AsyncWrite + Unpin + Send + 'static>(
         &self,
         address: String,
-        reader: impl AsyncRead + Unpin + Send + 'static,
-        writer: impl AsyncWrite + Unpin + Send + 'static,
+        opening: impl Future<Output = io::Result<(Link, (R, W))>> + Send + 'static,
     ) {
         let Some(id) = self.lock().connect(address) else { return };
         let broker = self.clone();
         let serve = async move {
+            let Ok((link, (reader, writer))) = opening.await else {
+                return broker.lock().disconnect(id, "the handshake failed");
+            };
+            broker.lock().context.connections.entry(id).and_modify(|connection| connection.pass.link = link);
             let mut writing = pin!(broker.write(id, writer));
             let ended = tokio::select! {
                 biased;
@@ -62,6 +77,7 @@ impl Broker {
 
     async fn read(&self, id: u64, mut reader: impl AsyncRead + Unpin) -> io::Result<HungUp> {
         let mut buffer = Vec::with_capacity(FIRST_READ_BYTES);
+        let (turns, mut turn) = (&self.0.large_reads, None);
         loop {
             if reader.read_buf(&mut buffer).await? == 0 {
                 return Err(io::Error::other("closed by the client"));
@@ -76,10 +92,24 @@ impl Broker {
             }
             let (handled, was_full) = (buffer.len() - unread.len(), buffer.len() == buffer.capacity());
             buffer.drain(..handled);
+            // A turn is kept for the next large frame, unless turns are getting scarce.
+            if turn.is_some()
+                && handled > 0
+                && buffer.len() < FULL_READ_BYTES
+                && turns.available_permits() <= large_reads(self.settings()) / 2
+            {
+                buffer.shrink_to(FULL_READ_BYTES);
+                turn = None;
+                continue;
+            }
             if was_full {
                 // At most doubling, so that memory follows what a client has sent and not what it announces.
                 let wanted = Frame::announced_size(&buffer).unwrap_or(0).max(FULL_READ_BYTES);
-                buffer.reserve_exact((2 * buffer.capacity()).min(wanted) - buffer.len());
+                let capacity = (2 * buffer.capacity()).min(wanted);
+                if capacity > FULL_READ_BYTES && turn.is_none() {
+                    turn = turns.acquire().await.ok();
+                }
+                buffer.reserve_exact(capacity - buffer.len());
                 tokio::task::yield_now().await;
             }
         }
@@ -98,6 +128,7 @@ impl Broker {
                 IoSlice::advance_slices(&mut slices, written);
                 left -= written;
             }
+            writer.flush().await?;
             outbox.clear();
         }
         Ok(())

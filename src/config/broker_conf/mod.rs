@@ -66,6 +66,11 @@ impl BrokerConf {
         Ok(Self { path: path.to_owned(), lines, taken_keys: Vec::new() })
     }
 
+    /// Whether a key that is not taken yet has a line with no value.
+    pub fn is_blank(&self, key: &str) -> bool {
+        self.lines.get(&fold(key)).is_some_and(|line| line.value.is_empty())
+    }
+
     /// Reads the keys that name `T`'s fields. A key that is absent or empty leaves the field at its default.
     pub fn take<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
         T::deserialize(value::Struct(self)).map_err(|cause| Error::new(&self.path, cause))

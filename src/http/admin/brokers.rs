@@ -43,11 +43,12 @@ impl Call {
     }
 
     /// One of the node's URLs, under the name by which this client reached it.
-    fn reachable(&self, url: &str) -> String {
+    /// Over TLS, that is the name which it expects in the certificate.
+    fn reachable(&self, url: &str, is_tls: bool) -> String {
         let host = self.parts.headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
         let pieces = url.split_once("://").zip(url.rsplit_once(':'));
         match (host, pieces) {
-            (Some(host), Some(((scheme, _), (_, port)))) if !self.node.bind.is_loopback() => {
+            (Some(host), Some(((scheme, _), (_, port)))) if !self.node.bind.is_loopback() || is_tls => {
                 format!("{scheme}://{}:{port}", host.host())
             }
             _ => url.to_owned(),
@@ -55,7 +56,17 @@ impl Call {
     }
 
     fn urls(&self) -> (String, String) {
-        (self.reachable(&self.node.address.service_url), self.reachable(&self.node.address.http_url))
+        (self.reachable(&self.node.address.service_url, false), self.reachable(&self.node.address.http_url, false))
+    }
+
+    /// Adds the URLs of the TLS ports, if there are any, under `keys`.
+    fn with_tls_urls(&self, mut reply: Value, keys: [&str; 2]) -> Reply {
+        for (key, url) in keys.into_iter().zip([&self.node.address.service_url_tls, &self.node.address.http_url_tls]) {
+            if let Some(url) = url {
+                reply[key] = self.reachable(url, true).into();
+            }
+        }
+        show(reply)
     }
 
     fn check_cluster(&self) -> Result<()> {
@@ -67,7 +78,8 @@ impl Call {
 async fn cluster(call: Call) -> Reply {
     call.check_cluster()?;
     let (service_url, http_url) = call.urls();
-    show(json!({ "serviceUrl": http_url, "brokerServiceUrl": service_url }))
+    let reply = json!({ "serviceUrl": http_url, "brokerServiceUrl": service_url });
+    call.with_tls_urls(reply, ["brokerServiceUrlTls", "serviceUrlTls"])
 }
 
 async fn brokers_of_cluster(call: Call) -> Reply {
@@ -102,5 +114,6 @@ async fn settings(call: Call) -> Reply {
 async fn lookup(call: Call) -> Reply {
     call.state().namespace_policies(call.topic()?.namespace())?;
     let (service_url, http_url) = call.urls();
-    show(json!({ "brokerUrl": service_url, "nativeUrl": service_url, "httpUrl": http_url, "brokerUrlSsl": "" }))
+    let reply = json!({ "brokerUrl": service_url, "nativeUrl": service_url, "httpUrl": http_url, "brokerUrlSsl": "" });
+    call.with_tls_urls(reply, ["brokerUrlTls", "httpUrlTls"])
 }

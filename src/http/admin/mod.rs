@@ -5,6 +5,7 @@ mod call;
 mod metrics;
 mod namespaces;
 mod peek;
+mod permissions;
 mod policies;
 mod reply;
 mod schemas;
@@ -29,6 +30,7 @@ pub(super) fn routes() -> Router {
     Router::new()
         .merge(brokers::routes())
         .merge(namespaces::routes())
+        .merge(permissions::routes())
         .merge(policies::routes())
         .merge(topics::routes())
         .merge(subscriptions::routes())

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::call::Call;
 use super::reply::{Refusal, Reply, Result, show};
-use super::{NAMESPACE, Router, policies, subscriptions, unsupported};
+use super::{NAMESPACE, Router, permissions, policies, subscriptions, unsupported};
 use crate::broker::{self, ErrorKind, Tenant};
 use crate::wire::TopicName;
 
@@ -71,7 +71,9 @@ async fn describe(call: Call) -> Reply {
 }
 
 fn part_of_description(call: &Call, pointer: &str) -> Reply {
-    let description = policies::describe(call.state().namespace_policies(&call.namespace())?, call.cluster());
+    let (state, namespace) = (call.state(), call.namespace());
+    let mut description = policies::describe(state.namespace_policies(&namespace)?, call.cluster());
+    description["auth_policies"]["namespace_auth"] = json!(state.grants(&namespace)?);
     show(description.pointer(pointer))
 }
 
@@ -79,7 +81,12 @@ async fn create(call: Call) -> Reply {
     let description = call.json()?;
     check_clusters(&call, &description["replication_clusters"])?;
     let policies = policies::from_description(&description)?;
-    call.change(|state| state.create_namespace(&call.namespace(), policies)).await
+    let (name, granted) = (call.namespace(), permissions::from_description(&description)?);
+    call.change(|state| {
+        state.create_namespace(&name, policies)?;
+        if granted.is_empty() { Ok(()) } else { state.update_grants(&name, |grants| *grants = granted) }
+    })
+    .await
 }
 
 async fn set_clusters(call: Call) -> Reply {

@@ -9,12 +9,13 @@ use crate::support::Parkes;
 fn the_template_shows_every_key_at_its_default() {
     let is_setting = |line: &&str| line.starts_with(char::is_alphabetic);
     let lines: Vec<_> = TEMPLATE.lines().filter_map(|line| line.strip_prefix('#')).filter(is_setting).collect();
-    let folder = Parkes::stopped();
-    let mut conf = BrokerConf::read(&folder.write("all.conf", lines.join("\n"))).unwrap();
+    let mut parkes = Parkes::stopped();
+    let mut conf = BrokerConf::read(&parkes.write("conf/broker.conf", lines.join("\n"))).unwrap();
     assert_eq!(conf.take::<Listen>().unwrap().broker_service_port, Some(6650));
     assert_eq!(conf.take(), Ok(broker::Settings::default()));
     assert_eq!(conf.take(), Ok(plugins::Settings::default()));
-    assert_eq!(conf.finish(), Ok(vec![]));
+    parkes.serve(&[]);
+    assert!(!parkes.log().contains("no effect"), "{}", parkes.log());
 
     for settings in [json!(broker::Settings::default()), json!(plugins::Settings::default())] {
         for key in settings.as_object().unwrap().keys() {

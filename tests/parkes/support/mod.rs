@@ -94,6 +94,8 @@ pub struct Parkes {
     /// Such as `pulsar://127.0.0.1:41233`.
     pub service_url: String,
     pub http_url: String,
+    /// Those of the TLS ports, if there are any.
+    pub tls_urls: Vec<String>,
 }
 
 impl Parkes {
@@ -111,7 +113,8 @@ impl Parkes {
     /// Only the folder, so that a test can [`write`](Self::write) config before it calls [`serve`](Self::serve).
     pub fn stopped() -> Self {
         let scratch = tempfile::tempdir().unwrap();
-        Self { scratch, child: None, options: Vec::new(), service_url: String::new(), http_url: String::new() }
+        let (options, service_url, http_url, tls_urls) = Default::default();
+        Self { scratch, child: None, options, service_url, http_url, tls_urls }
     }
 
     pub fn data_dir(&self) -> PathBuf {
@@ -154,10 +157,13 @@ impl Parkes {
             self.child = Some(child);
             Some(line)
         });
-        let ["parkes", "ready", service_url, http_url] = ready.split_whitespace().collect::<Vec<_>>()[..] else {
+        let ["parkes", "ready", service_url, http_url, ref tls_urls @ ..] =
+            ready.split_whitespace().collect::<Vec<_>>()[..]
+        else {
             panic!("not a ready line: {ready:?}");
         };
         (self.service_url, self.http_url) = (service_url.to_owned(), http_url.to_owned());
+        self.tls_urls = tls_urls.iter().map(ToString::to_string).collect();
     }
 
     pub fn pid(&self) -> u32 {
