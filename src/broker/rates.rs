@@ -15,6 +15,9 @@ pub struct DispatchRate {
     pub bytes: i64,
     #[serde(rename = "ratePeriodInSecond")]
     pub period_seconds: u32,
+    /// The limits come on top of what is published meanwhile.
+    #[serde(rename = "relativeToPublishRate")]
+    pub relative: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,12 +41,14 @@ pub(super) struct Allowance {
     period: u64,
     messages: i64,
     bytes: i64,
+    /// How much the topic had been sent at the last renewal of a relative rate.
+    published: Option<Tally>,
 }
 
 impl Allowance {
     /// Brings it up to date, before a round of dispatch.
     #[inline]
-    pub fn renew(&mut self, rate: Option<DispatchRate>, now_ms: u64) {
+    pub fn renew(&mut self, rate: Option<DispatchRate>, now_ms: u64, published: impl FnOnce() -> Tally) {
         let rate = rate.filter(|rate| rate.messages > 0 || rate.bytes > 0);
         if self.rate != rate {
             *self = Self { rate, ..Self::default() };
@@ -51,15 +56,22 @@ impl Allowance {
         let Some(rate) = rate else { return };
         let period = now_ms / period_ms(rate.period_seconds);
         let passed = std::mem::replace(&mut self.period, period).abs_diff(period).cast_signed();
-        self.messages = (self.messages - rate.messages.max(0).saturating_mul(passed)).max(0);
-        self.bytes = (self.bytes - rate.bytes.max(0).saturating_mul(passed)).max(0);
+        if passed > 0 {
+            self.messages = self.messages.saturating_sub(rate.messages.max(0).saturating_mul(passed)).max(0);
+            self.bytes = self.bytes.saturating_sub(rate.bytes.max(0).saturating_mul(passed)).max(0);
+        }
+        if let Some(total) = rate.relative.then(published) {
+            let credit = total - self.published.replace(total).unwrap_or(total);
+            self.messages -= credit.messages.cast_signed();
+            self.bytes -= credit.bytes.cast_signed();
+        }
     }
 
     /// How many messages may go now. Under a limit on bytes they go an entry at a time.
     #[inline]
     pub fn room(&self) -> i64 {
         let Some(rate) = self.rate else { return i64::MAX };
-        let by_messages = if rate.messages > 0 { (rate.messages - self.messages).max(0) } else { i64::MAX };
+        let by_messages = if rate.messages > 0 { rate.messages.saturating_sub(self.messages).max(0) } else { i64::MAX };
         by_messages.min(if rate.bytes > 0 { (self.bytes < rate.bytes).into() } else { i64::MAX })
     }
 
@@ -105,18 +117,29 @@ mod tests {
 
     #[test]
     fn an_overdraft_is_paid_from_later_periods() {
-        let rate = Some(DispatchRate { messages: 10, bytes: -1, period_seconds: 2 });
+        let rate = Some(DispatchRate { messages: 10, bytes: -1, period_seconds: 2, relative: false });
         let mut allowance = Allowance::default();
-        allowance.renew(rate, 10_500);
+        allowance.renew(rate, 10_500, Tally::default);
         allowance.spend(Tally { entries: 1, messages: 25, bytes: 999 });
         assert_eq!((allowance.room(), allowance.spent_until_ms()), (0, Some(12_000)));
         let rooms = [12_000, 14_000, 90_000].map(|now_ms| {
-            allowance.renew(rate, now_ms);
+            allowance.renew(rate, now_ms, Tally::default);
             allowance.room()
         });
         assert_eq!(rooms, [0, 5, 10]);
-        allowance.renew(None, 90_000);
+        allowance.renew(None, 90_000, Tally::default);
         assert_eq!((allowance.room(), allowance.spent_until_ms()), (i64::MAX, None));
+    }
+
+    #[test]
+    fn a_relative_rate_comes_on_top_of_what_is_published() {
+        let rate = Some(DispatchRate { messages: 10, relative: true, ..DispatchRate::default() });
+        let mut allowance = Allowance::default();
+        let rooms = [(1000, 500), (1100, 530), (2000, 531)].map(|(now_ms, messages)| {
+            allowance.renew(rate, now_ms, || Tally { messages, ..Tally::default() });
+            allowance.room()
+        });
+        assert_eq!(rooms, [10, 40, 11]);
     }
 
     #[test]

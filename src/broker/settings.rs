@@ -138,7 +138,7 @@ impl Settings {
             limit_time: self.backlog_quota_default_limit_second,
             policy: self.backlog_quota_default_retention_policy,
         };
-        let per_second = |messages, bytes| Some(DispatchRate { messages, bytes, period_seconds: 1 });
+        let per_second = |messages, bytes| Some(DispatchRate { messages, bytes, period_seconds: 1, relative: false });
         Policies {
             retention: Some(retention).filter(|retention| *retention != Retention::default()),
             message_ttl_seconds: Some(self.ttl_duration_default_in_seconds),

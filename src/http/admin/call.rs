@@ -78,8 +78,9 @@ impl Call {
         Ok(TopicName::parse(&format!("{domain}://{}/{}", self.namespace(), self.segment(3)))?)
     }
 
-    pub fn subscription(&self) -> &str {
-        self.segment(5)
+    /// The Java client encodes this name twice, so Pulsar decodes it twice.
+    pub fn subscription(&self) -> Result<String> {
+        decode(self.segment(5))
     }
 
     pub fn parameter<T: FromStr>(&self, name: &str) -> Result<Option<T>> {

@@ -27,12 +27,12 @@ pub(super) fn routes() -> Router {
 
 /// Where Pulsar would create a missing subscription, this reads as one at the earliest message would.
 async fn peek(call: Call) -> Reply {
-    let (topic, name) = (call.topic()?, call.subscription());
+    let (topic, name) = (call.topic()?, call.subscription()?);
     let before = entries_before(call.number(7)?)?;
     let id = {
         let mut state = call.state();
-        if state.subscriptions(&topic)?.iter().any(|existing| existing == name) {
-            state.unacked_ids(&topic, name, before as u64, 1)?.pop()
+        if state.subscriptions(&topic)?.contains(&name) {
+            state.unacked_ids(&topic, &name, before as u64, 1)?.pop()
         } else {
             let (ledger, mut stored) = state.stored_range(&topic)?;
             stored.nth(before).map(|entry| MessageId::new(ledger, entry.cast_signed()))

@@ -56,6 +56,11 @@ impl Position {
     }
 }
 
+async fn change<T>(call: &Call, act: impl FnOnce(&mut State, &TopicName, &str) -> broker::Result<T>) -> Reply {
+    let (topic, name) = (call.topic()?, call.subscription()?);
+    call.change(|state| act(state, &topic, &name)).await
+}
+
 async fn list(call: Call) -> Reply {
     show(call.state().subscriptions(&call.topic()?)?)
 }
@@ -64,32 +69,31 @@ async fn create(call: Call) -> Reply {
     if call.flag("replicated") {
         return Err(Refusal::unsupported(unsupported::REPLICATION));
     }
-    let (topic, position) = (call.topic()?, call.body::<Position>()?);
+    let position: Position = call.body()?;
     let start = position.target().unwrap_or(Target::At(MessageId::LATEST));
-    call.change(|state| state.create_subscription(&topic, call.subscription(), start, position.properties)).await
+    change(&call, |state, topic, name| state.create_subscription(topic, name, start, position.properties)).await
 }
 
 async fn delete(call: Call) -> Reply {
-    let topic = call.topic()?;
-    call.change(|state| state.delete_subscription(&topic, call.subscription(), call.flag("force"))).await
+    change(&call, |state, topic, name| state.delete_subscription(topic, name, call.flag("force"))).await
 }
 
 async fn properties(call: Call) -> Reply {
     let mut state = call.state();
-    let parts = state.parts(&call.topic()?)?;
+    let (parts, name) = (state.parts(&call.topic()?)?, call.subscription()?);
     let mut subscriptions = parts.iter().filter_map(|part| state.topic_stats(part).ok()).flat_map(|t| t.subscriptions);
-    let found = subscriptions.find(|subscription| *subscription.info.name == *call.subscription());
-    show(found.ok_or_else(|| Refusal::not_found(format!("Subscription {} not found", call.subscription())))?.properties)
+    let found = subscriptions.find(|subscription| *subscription.info.name == *name);
+    show(found.ok_or_else(|| Refusal::not_found(format!("Subscription {name} not found")))?.properties)
 }
 
 async fn set_properties(call: Call) -> Reply {
-    let (topic, properties) = (call.topic()?, call.body()?);
-    call.change(|state| state.set_subscription_properties(&topic, call.subscription(), properties)).await
+    let properties = call.body()?;
+    change(&call, |state, topic, name| state.set_subscription_properties(topic, name, properties)).await
 }
 
 async fn skip(call: Call) -> Reply {
-    let (topic, entries) = (call.topic()?, call.number(7)?);
-    call.change(|state| state.skip(&topic, call.subscription(), entries)).await
+    let entries = call.number(7)?;
+    change(&call, |state, topic, name| state.skip(topic, name, entries)).await
 }
 
 pub(super) fn clear(state: &mut State, topic: &TopicName, subscription: &str) -> broker::Result<()> {
@@ -97,8 +101,7 @@ pub(super) fn clear(state: &mut State, topic: &TopicName, subscription: &str) ->
 }
 
 async fn skip_all(call: Call) -> Reply {
-    let topic = call.topic()?;
-    call.change(|state| clear(state, &topic, call.subscription())).await
+    change(&call, clear).await
 }
 
 fn seconds_ago(seconds: u64) -> Target {
@@ -106,8 +109,7 @@ fn seconds_ago(seconds: u64) -> Target {
 }
 
 async fn expire(call: &Call, before: Target) -> Reply {
-    let topic = call.topic()?;
-    call.change(|state| state.remove_before(&topic, call.subscription(), before, Removal::Expired)).await
+    change(call, |state, topic, name| state.remove_before(topic, name, before, Removal::Expired)).await
 }
 
 async fn expire_by_age(call: Call) -> Reply {
@@ -135,6 +137,5 @@ async fn expire_all(call: Call) -> Reply {
 }
 
 async fn reset(call: &Call, target: Target) -> Reply {
-    let topic = call.topic()?;
-    call.change(|state| state.reset_cursor(&topic, call.subscription(), target)).await
+    change(call, |state, topic, name| state.reset_cursor(topic, name, target)).await
 }

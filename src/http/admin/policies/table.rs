@@ -109,9 +109,8 @@ impl Policy {
         wording::check_value(self.namespace_path, &value)?;
         let value = match (self.shape, value) {
             (_, unset) if unset.is_null() || unset == "UNDEFINED" => Value::Null,
-            (Plain, rate) if rate["relativeToPublishRate"] == true => {
-                return Err(Refusal::unsupported("relativeToPublishRate"));
-            }
+            // Go sends an empty string for a choice that it leaves unset.
+            (Plain, Value::Object(fields)) => fields.into_iter().filter(|(_, field)| field != "").collect(),
             (Field(name), object) => {
                 object.get(name).cloned().ok_or_else(|| Refusal::bad_value(format!("The body needs {name:?}")))?
             }
