@@ -117,7 +117,7 @@ impl SchemaInfo {
         let property = |(key, value): (&String, &String)| proto::KeyValue { key: key.clone(), value: value.clone() };
         proto::Schema {
             name: name.to_owned(),
-            schema_data: self.definition.clone().into(),
+            schema_data: self.definition.clone(),
             r#type: self.kind as i32,
             properties: self.properties.iter().map(property).collect(),
         }
