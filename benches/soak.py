@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs a light mixed load with client churn and rollouts, and reports memory, file handles and disk over time.
 
-It fails if a message is lost, a command fails, or the last third of the run peaks well above the middle third.
+It fails if a message is lost, a command fails, or the last third of the run peaks above the middle third.
 It reads /proc, so it needs Linux.
 """
 
@@ -26,7 +26,7 @@ ROUNDS_PER_ROLLOUT = 6
 ROWS = 15
 CODECS = ["ZSTD", "SNAPPY", "LZ4"]
 SUBSCRIPTION_TYPES = ["Exclusive", "Shared", "Failover", "Key_Shared"]
-#: Each figure's name, and the growth that counts as flat beside a tenth of its value. A segment has 32 MiB.
+#: Each figure's name, and the growth that still counts as flat. A segment has 32 MiB.
 FIGURES = {"Memory, MiB": 4, "File handles": 4, "Threads": 4, "Disk, MiB": 64}
 
 
@@ -136,7 +136,7 @@ def report(samples: list[Sample]) -> bool:
     for index, (name, slack) in enumerate(FIGURES.items()):
         values = [sample.figures[index] for sample in samples]
         middle, last = max(values[third : 2 * third]), max(values[2 * third :])
-        are_flat.append(last <= 1.1 * middle + slack)
+        are_flat.append(last <= middle + slack)
         verdict = "flat" if are_flat[-1] else "GROWING"
         print(f"{name}: peaks at {middle:.0f} in the middle third and {last:.0f} in the last: {verdict}")
     return all(are_flat)
