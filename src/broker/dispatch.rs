@@ -187,7 +187,7 @@ impl Subscription {
         if summary.chunks > 1 {
             // Later chunks go whatever the permits, as the consumer can hand nothing over without them.
             recipient = self.chunk_owners.remove(summary.uuid).filter(|_| summary.chunk_index > 0).unwrap_or(next);
-            if summary.chunk_index + 1 < summary.chunks {
+            if summary.chunk_index < summary.chunks - 1 {
                 self.chunk_owners.insert(summary.uuid.into(), recipient);
             }
         }

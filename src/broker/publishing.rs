@@ -153,7 +153,7 @@ impl Topic {
             return Err(ErrorKind::Storage.because(DISK_FULL));
         }
         // A message's chunks share one sequence id, so only the last counts.
-        let counts = summary.chunk_index + 1 >= summary.chunks;
+        let counts = summary.chunk_index.saturating_add(1) >= summary.chunks;
         let marked = self.producers.get(&id).filter(|producer| self.deduplicates(producer) && counts);
         if let Some(producer) = marked.filter(|producer| send.sequence_id <= self.marks.last(&producer.info.name)) {
             context.interceptor.duplicate_dropped(context.now_us, &producer.info, send.sequence_id, summary.messages());

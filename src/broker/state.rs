@@ -96,7 +96,9 @@ impl State {
     /// A new connection's id, or `None` if there are too many.
     pub(super) fn connect(&mut self, address: String) -> Option<u64> {
         let limit = self.context.settings.broker_max_connections;
-        if limit > 0 && self.context.connections.len() >= limit as usize && address != IN_PROCESS {
+        let (all, is_full) = (&self.context.connections, |count: usize| limit > 0 && count >= limit as usize);
+        let sockets = || all.values().filter(|connection| connection.address != IN_PROCESS).count();
+        if address != IN_PROCESS && is_full(all.len()) && is_full(sockets()) {
             tracing::warn!("refused a connection from {address}: brokerMaxConnections is {limit}");
             return None;
         }

@@ -10,6 +10,7 @@ mod client;
 mod console;
 mod functions;
 mod layout;
+mod limits;
 mod pulsar;
 mod serve;
 mod traffic;
