@@ -177,9 +177,10 @@ pub(super) fn steps(previous: Option<&RolloutStatus>, status: &RolloutStatus) ->
     let mut steps = Vec::new();
     if previous.map(|previous| previous.state) != Some(status.state) {
         steps.extend(match status.state {
-            RolloutState::Measuring => {
-                Some("Measuring. The rollout runs in the service, and goes on if you leave.".into())
-            }
+            RolloutState::Measuring => Some(
+                "Measuring. If you leave, a Parkes goes on with the rollout; on Apache Pulsar it waits for --resume."
+                    .into(),
+            ),
             RolloutState::Paused => Some("Paused. `parkes rollout --resume` goes on.".into()),
             RolloutState::RollingBack => Some("Rolling back.".into()),
             _ => None,

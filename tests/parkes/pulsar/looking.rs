@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use parkes::client::{Consumer, InitialPosition, MessageId, Outgoing, SubscriptionType, TopicName};
+use parkes::client::{
+    Batching, Consumer, InitialPosition, MessageId, Outgoing, SendGroup, SubscriptionType, TopicName,
+};
 use parkes::control::cluster::CursorMove;
 use parkes::control::traffic::{Content, Query};
 use parkes::control::{Cluster, ErrorKind, Traffic};
@@ -12,18 +14,21 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::standalone::{Standalone, TOPICS, succeed};
-use crate::support::{eventually, eventually_async};
+use crate::support::{PATIENCE, eventually, eventually_async};
 
 async fn subscribe(pulsar: &Standalone, topic: &str, name: &str, kind: SubscriptionType, queue: u32) -> Consumer {
     let consumer = pulsar.client.consumer().topic(topic).subscription(name).name(name).subscription_type(kind);
     consumer.initial_position(InitialPosition::Earliest).receiver_queue_size(queue).subscribe().await.unwrap()
 }
 
-/// Publishes `count` messages at once, so that they go in batches.
+/// Publishes `count` messages as one batch.
 async fn burst(pulsar: &Standalone, topic: &str, count: u32) {
-    let producer = pulsar.client.producer(topic).create().await.unwrap();
-    let sends = (0..count).map(|_| producer.send(Outgoing::new(b"one of many")));
-    futures_util::future::try_join_all(sends).await.unwrap();
+    let batching = Batching { max_delay: PATIENCE, ..Batching::default() };
+    let producer = pulsar.client.producer(topic).batching(Some(batching)).create().await.unwrap();
+    let mut group = SendGroup::default();
+    for _ in 0..count {
+        producer.enqueue(&mut group, Outgoing::new(b"one of many")).await.unwrap();
+    }
     producer.close().await.unwrap();
 }
 
@@ -186,11 +191,17 @@ pub async fn every_screen_leaves_the_cluster_as_it_was(pulsar: &Standalone) {
 
     let mut console = pulsar.console();
     console.expect_row(&["no_permits", "stuck"]);
-    console.press("2").expect("dispatched").press("4").expect("widen").press("5").expect("CLUSTER DEFAULT");
-    console.press("6").expect("rollback").press("7").expect_row(&["numbers", "stuck", "no permits"]);
+    console
+        .press("2")
+        .expect("dispatched")
+        .press("4")
+        .expect("Topics and functions")
+        .press("5")
+        .expect("CLUSTER DEFAULT");
+    console.press("6").expect("Revisions").press("7").expect_row(&["numbers", "stuck", "no permits"]);
     console.press("/ holey enter p").expect("n0");
-    console.press("8").expect("starved").press("9").expect("PRODUCER").press("0").expect("Pulsar-Java");
-    console.press("3").expect("widened").press("/ asleep enter enter").expect("messages and all").press("n");
+    console.press("8").expect("PERMITS").press("9").expect("PRODUCER").press("0").expect("Pulsar-Java");
+    console.press("3").expect("LAST SEND").press("/ asleep enter enter").expect("messages and all").press("n");
     pulsar.run(&["trace", "public/quiet/asleep", "--key", "k"]).failure(1, "no broker has");
     pulsar.run(&["trace", "missing", "--key", "k"]).failure(1, "no stored topic");
     assert_eq!(inventory(pulsar).await, before);
@@ -205,6 +216,8 @@ pub async fn every_screen_leaves_the_cluster_as_it_was(pulsar: &Standalone) {
 pub async fn actions_reach_the_cluster(pulsar: &Standalone) {
     let (topic, name): (TopicName, _) = ("odd + 100%".parse().unwrap(), "a/b +%é");
     subscribe(pulsar, topic.as_str(), name, SubscriptionType::Shared, 1).await.close().await.unwrap();
+    let output = pulsar.run(&["functions", "trigger", "--name", "widen", "--trigger-value", "é"]).success();
+    assert_eq!(output.split_whitespace().next(), Some("é"));
     let control = pulsar.control().await;
     let backlog = async || control.subscriptions(Some(topic.clone())).await.unwrap().pop().map(|it| it.backlog_entries);
     let mut ids = Vec::new();

@@ -9,7 +9,7 @@ mod stock;
 
 use async_trait::async_trait;
 use reqwest::Method;
-use reqwest::multipart::{Form, Part};
+use reqwest::multipart::Form;
 use serde_json::{Map, Value};
 
 pub use self::fleet::ClusterFleet;
@@ -201,6 +201,9 @@ impl Functions for Pulsar {
     }
 
     async fn trigger_function(&self, name: FunctionName, trigger: Trigger) -> Result<Option<Blob>> {
+        // Given a file instead, Pulsar publishes an empty message.
+        let text = str::from_utf8(&trigger.payload.0)
+            .map_err(|_| Error::invalid("Pulsar can trigger only with UTF-8 text"))?;
         // Pulsar knows an input only as the function's config spells it.
         let config = self.registry.get(&name).await?.view.function.config;
         let spelt = |topic: &TopicName| {
@@ -208,7 +211,7 @@ impl Functions for Pulsar {
             own.cloned().unwrap_or_else(|| topic.to_string())
         };
         let form = || {
-            let form = Form::new().part("dataStream", Part::bytes(trigger.payload.0.clone()).file_name("input"));
+            let form = Form::new().text("data", text.to_owned());
             trigger.topic.iter().fold(form, |form, topic| form.text("topic", spelt(topic)))
         };
         let response = self.post_form(&format!("{}/trigger", path(&name)), form).await?;

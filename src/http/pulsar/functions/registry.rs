@@ -14,7 +14,7 @@ use serde_json::{Map, Value};
 
 use super::fleet::Odometer;
 use super::origins::{Origins, Record, Records};
-use super::status::Status;
+use super::status::{Stats, Status};
 use super::stock::{Stock, lenient};
 use crate::control::cluster::{Code, Finding};
 use crate::control::functions::{Function, FunctionConfig, FunctionName, FunctionView, Health, Package, Runtime};
@@ -48,7 +48,7 @@ pub struct Live {
     pub drifted: BTreeSet<Setting>,
 }
 
-type Fetched = (FunctionName, Map<String, Value>, Status);
+type Fetched = (FunctionName, Map<String, Value>, Status, Stats);
 
 pub fn path(name: &FunctionName) -> String {
     format!("/admin/v3/functions/{}/{}/{}", step(&name.tenant), step(&name.namespace), step(&name.name))
@@ -199,10 +199,13 @@ impl Registry {
     async fn fetch(&self, name: FunctionName) -> Result<Option<Fetched>> {
         let (admin, path) = (&self.monitor.admin, path(&name));
         let Some(config) = optional(admin.get(&path).await)? else { return Ok(None) };
-        Ok(optional(admin.get(&format!("{path}/status")).await)?.map(|status| (name, config, status)))
+        let Some(status) = optional(admin.get(&format!("{path}/status")).await)? else { return Ok(None) };
+        // A function whose instances are not assigned yet has no stats.
+        let stats = admin.get(&format!("{path}/stats")).await.unwrap_or_default();
+        Ok(Some((name, config, status, stats)))
     }
 
-    fn live(&self, (name, stored, status): Fetched, records: &mut Records) -> Live {
+    fn live(&self, (name, stored, status, stats): Fetched, records: &mut Records) -> Live {
         let mut fields = stored.clone();
         let producer = fields.remove("producerConfig").and_then(|it| it.as_object().cloned()).unwrap_or_default();
         let mut config = lenient::<FunctionConfig>(fields).masked();
@@ -213,7 +216,7 @@ impl Registry {
         let producer = FunctionProducer { settings, tuning };
         config.producer_config = Some(producer.to_config());
         config.forward_source_message_property.get_or_insert(false);
-        let status = status.view(&name);
+        let status = status.view(&name, &stats);
         let function = Function { name, id: record.id, config, producer, stopped: status.health == Health::Stopped };
         Live { view: FunctionView { function, status }, stock, stored, known: record.settings.clone(), drifted }
     }

@@ -1,4 +1,4 @@
-//! Pulsar's function status.
+//! Pulsar's function status and stats.
 
 use serde::Deserialize;
 
@@ -43,9 +43,52 @@ struct Exception {
     timestamp_ms: u64,
 }
 
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Stats {
+    instances: Vec<Metered>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metered {
+    instance_id: u32,
+    metrics: Metrics,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Metrics {
+    #[serde(rename = "1min")]
+    last_minute: Totals,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Totals {
+    received_total: u64,
+    processed_successfully_total: u64,
+    user_exceptions_total: u64,
+    system_exceptions_total: u64,
+    avg_process_latency: Option<f64>,
+}
+
+impl From<&Totals> for Counters {
+    fn from(totals: &Totals) -> Self {
+        Self {
+            received: totals.received_total,
+            processed: totals.processed_successfully_total,
+            user_errors: totals.user_exceptions_total,
+            system_errors: totals.system_exceptions_total,
+            process_micros: (totals.avg_process_latency.unwrap_or(0.0) * 1000.0 * totals.received_total as f64) as u64,
+            ..Self::default()
+        }
+    }
+}
+
 impl Status {
-    pub fn view(self, name: &FunctionName) -> FunctionStatus {
-        let mut instances: Vec<_> = self.instances.into_iter().map(instance).collect();
+    pub fn view(self, name: &FunctionName, stats: &Stats) -> FunctionStatus {
+        let mut instances: Vec<_> = self.instances.into_iter().map(|it| instance(it, stats)).collect();
         instances.sort_by_key(|instance| instance.id);
         let health = match &instances {
             all if all.iter().any(|it| is_down(it) || keeps_failing(it)) => Health::Failing,
@@ -76,7 +119,8 @@ fn keeps_failing(instance: &InstanceStatus) -> bool {
     instance.running && last_call_failed && (processed == 0 || user_errors + system_errors >= FAILURES)
 }
 
-fn instance(Numbered { instance_id, status }: Numbered) -> InstanceStatus {
+fn instance(Numbered { instance_id, status }: Numbered, stats: &Stats) -> InstanceStatus {
+    let metered = stats.instances.iter().find(|it| it.instance_id == instance_id);
     let failures = |exceptions: Option<Vec<Exception>>| {
         let failure =
             |it: Exception| Failure { time_ms: it.timestamp_ms, text: it.exception_string.unwrap_or_default() };
@@ -89,14 +133,14 @@ fn instance(Numbered { instance_id, status }: Numbered) -> InstanceStatus {
         stopped: !status.running && error.is_none(),
         error: error.filter(|error| error != "Function has not been scheduled"),
         restarts: status.num_restarts,
-        counters: Counters {
-            received: status.num_received,
-            processed: status.num_successfully_processed,
-            user_errors: status.num_user_exceptions,
-            system_errors: status.num_system_exceptions,
-            process_micros: (status.average_latency * 1000.0 * status.num_received as f64) as u64,
-            ..Counters::default()
-        },
+        counters: Counters::from(&Totals {
+            received_total: status.num_received,
+            processed_successfully_total: status.num_successfully_processed,
+            user_exceptions_total: status.num_user_exceptions,
+            system_exceptions_total: status.num_system_exceptions,
+            avg_process_latency: Some(status.average_latency),
+        }),
+        last_minute: metered.map(|it| Counters::from(&it.metrics.last_minute)).unwrap_or_default(),
         last_call_ms: Some(status.last_invocation_time).filter(|time| *time > 0),
         latest_user_errors: failures(status.latest_user_exceptions),
         latest_system_errors: failures(status.latest_system_exceptions),

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash};
 use std::time::Instant;
 
+use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::glance::{Counter, SubscriptionGlance};
 use super::monitor::Watched;
-use super::stats::{ClientStats, SubscriptionStats, count, time};
+use super::stats::{ClientStats, SubscriptionStats, count, plain_address, time};
 use crate::control::cluster::{
     Client, Connection, Consumer, ConsumerState, Flow, Producer, Snapshot, Subscription, SubscriptionType, Topic,
     Unacked,
@@ -17,6 +18,8 @@ use crate::wire::TopicName;
 
 /// A rate is taken over at least this long.
 const LEAST_SECONDS: f64 = 0.5;
+/// How often Pulsar works out its own.
+const RATE_PERIOD: SignedDuration = SignedDuration::from_mins(1);
 
 /// Rates of counters that are each read at a pace of their own.
 #[derive(Default)]
@@ -85,11 +88,14 @@ fn add_topic(snapshot: &mut Snapshot, name: &TopicName, watched: &Watched, meter
     let dispatched = snapshot.subscriptions[first..].iter().map(|it| it.dispatched);
     let (total, rate) = dispatched.fold((0, 0.0), |(total, rate), flow| (total + flow.total, rate + flow.rate));
     let publishers = detail.iter().filter(|_| glance.producers > 0).flat_map(|detail| &detail.stats.publishers);
-    snapshot.producers.extend(publishers.map(|it| producer(name, it)));
+    let messages_in = meters.flow((name, 0), glance.messages_in, watched.read);
+    let bytes_in = meters.flow((name, 1), glance.bytes_in, watched.read);
+    let alone = (glance.producers == 1).then_some((messages_in.rate, bytes_in.rate));
+    snapshot.producers.extend(publishers.map(|it| producer(name, it, alone)));
     snapshot.topics.push(Topic {
         loaded: true,
-        messages_in: meters.flow((name, 0), glance.messages_in, watched.read),
-        bytes_in: meters.flow((name, 1), glance.bytes_in, watched.read),
+        messages_in,
+        bytes_in,
         messages_out: Flow::given(total, rate),
         stored_bytes: glance.stored_bytes,
         backlog: glance.subscriptions.values().map(|it| it.backlog).sum(),
@@ -104,23 +110,25 @@ fn add_topic(snapshot: &mut Snapshot, name: &TopicName, watched: &Watched, meter
 fn client(stats: &ClientStats) -> Client {
     Client {
         connection: id(&stats.address),
-        // Java prints a socket's address as `name/ip:port`.
-        address: stats.address.rsplit('/').next().unwrap_or_default().to_owned(),
+        address: plain_address(&stats.address),
         version: stats.client_version.clone().unwrap_or_default(),
         since: stats.connected_since,
         metadata: stats.metadata.clone(),
     }
 }
 
-fn producer(topic: &TopicName, stats: &ClientStats) -> Producer {
+/// A producer that is `alone` on its topic has the topic's rates. Otherwise there are only Pulsar's, of the last minute.
+fn producer(topic: &TopicName, stats: &ClientStats, alone: Option<(f64, f64)>) -> Producer {
+    let is_rated = stats.msg_rate_in > 0.0 || Timestamp::now().duration_since(stats.connected_since) > RATE_PERIOD;
+    let rates = alone.or(is_rated.then_some((stats.msg_rate_in, stats.msg_throughput_in)));
     Producer {
         topic: topic.clone(),
         name: stats.name.clone(),
         id: stats.producer_id,
         client: client(stats),
-        messages: Flow::rated(stats.msg_rate_in),
+        messages: rates.map_or(Flow::UNKNOWN, |(messages, _)| Flow::rated(messages)),
         entries: Flow::UNKNOWN,
-        bytes: Flow::rated(stats.msg_throughput_in),
+        bytes: rates.map_or(Flow::UNKNOWN, |(_, bytes)| Flow::rated(bytes)),
         batching: None,
     }
 }
@@ -159,7 +167,7 @@ fn subscription(
     view.kind = serde_json::from_value(stats.kind.clone().into()).ok();
     view.durable = stats.is_durable.unwrap_or(true);
     view.backlog_bytes = if glance.backlog > 0 { count(stats.backlog_size) } else { 0 };
-    (view.acked, view.redelivered) = (Flow::rated(stats.message_ack_rate), Flow::rated(stats.msg_rate_redeliver));
+    view.redelivered = Flow::rated(stats.msg_rate_redeliver);
     if view.kind == Some(SubscriptionType::KeyShared) {
         view.waiting_for_key = count(stats.msg_in_replay);
     }
@@ -208,7 +216,7 @@ fn consumer(
         holds_oldest: false,
         blocking: 0,
         dispatched: counter.map_or(Flow::rated(stats.msg_rate_out), |counter| meters.flow(id, counter, read)),
-        acked: Flow::rated(stats.message_ack_rate),
+        acked: Flow::UNKNOWN,
         ack_commands: Flow::UNKNOWN,
         last_ack: time(stats.last_acked_timestamp),
         state: ConsumerState::default(),

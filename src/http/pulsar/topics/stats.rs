@@ -42,7 +42,6 @@ pub struct SubscriptionStats {
     pub msg_out_counter: u64,
     pub msg_rate_out: f64,
     pub msg_rate_redeliver: f64,
-    pub message_ack_rate: f64,
     pub blocked_subscription_on_unacked_msgs: bool,
     pub active_consumer_name: Option<String>,
     pub earliest_msg_publish_time_in_backlog: i64,
@@ -66,7 +65,6 @@ pub struct ClientStats {
     pub msg_throughput_in: f64,
     pub msg_out_counter: Option<u64>,
     pub msg_rate_out: f64,
-    pub message_ack_rate: f64,
     pub available_permits: i64,
     /// Counted on Shared and Key_Shared subscriptions only.
     pub unacked_messages: i64,
@@ -172,6 +170,11 @@ impl Cursor {
     pub fn has_acked(&self, id: MessageId) -> bool {
         id <= self.mark_delete_position || self.acked().any(|(after, last)| after < id && id <= last)
     }
+}
+
+/// Java prints a socket's address as `name/ip:port`.
+pub fn plain_address(address: &str) -> String {
+    address.rsplit('/').next().unwrap_or(address).to_owned()
 }
 
 /// Pulsar gives 0 or -1 for a time that it does not have.

@@ -10,6 +10,7 @@ use crate::events::interceptor::{ConnectionInfo, ConsumerInfo, ProducerInfo, Sub
 use crate::events::note::{AckType, Label, Note, Run};
 use crate::events::{Event, Interceptor, Kind, Observer, Recorder};
 use crate::http::client::unreachable;
+use crate::http::pulsar::topics::stats::plain_address;
 use crate::wire::{AccessMode, SubType, TopicName, now_us};
 
 const FORMAT: u32 = 1;
@@ -126,6 +127,7 @@ impl Page {
 impl Described {
     fn actor(self, id: u64) -> Option<Actor> {
         let Self { address, version, protocol, name, metadata, .. } = self;
+        let address = plain_address(&address);
         let connection = Arc::new(ConnectionInfo {
             id,
             address,
