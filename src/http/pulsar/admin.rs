@@ -134,7 +134,7 @@ pub fn optional<T>(reply: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// A name as one step of a path. A URL drops the steps `.` and `..`, however they are escaped, but Pulsar decodes twice.
+/// A name as one step of a path. `.` and `..` are escaped twice, or they would lead to another resource.
 pub fn step(name: &str) -> String {
     match name {
         "." | ".." => name.replace('.', "%252E"),
@@ -142,12 +142,12 @@ pub fn step(name: &str) -> String {
     }
 }
 
-/// The same for topics and subscriptions, which Pulsar decodes a second time, as forms.
+/// The same for a subscription's name, which Pulsar decodes a second time, as a form.
 pub fn twice(name: &str) -> String {
     step(&name.replace('%', "%25").replace('+', "%2B").replace('/', "%2F"))
 }
 
 pub fn topic_path(topic: &TopicName) -> String {
     let domain = if topic.is_persistent() { "persistent" } else { "non-persistent" };
-    format!("/admin/v2/{domain}/{}/{}", topic.namespace(), twice(topic.local_name()))
+    format!("/admin/v2/{domain}/{}/{}", topic.namespace(), step(topic.local_name()))
 }
