@@ -3,8 +3,8 @@
 # palette numbers (0 to 255) or quoted hex ("#5fafff"). A tone left out keeps the style it has here.
 plain: 252 on 234
 strong: 255 bold
-muted: 245
-border: 239
+muted: 246
+border: 240
 title: 75 bold
 accent: 75
 second: 176
@@ -13,6 +13,6 @@ warning: 215
 bad: 203
 key: 222 bold
 bar: 250 on 236
-selected: on 238
+selected: on 237
 badge: 234 on 75 bold
 alarm: 231 on 124 bold

@@ -24,6 +24,7 @@ pub enum Click {
 pub struct Canvas<'a> {
     buffer: &'a mut Buffer,
     preferences: &'a Preferences,
+    focused: bool,
     pub now: Timestamp,
     pub clicks: Vec<(Rect, Click)>,
     pub cursor: Option<Position>,
@@ -31,7 +32,7 @@ pub struct Canvas<'a> {
 
 impl<'a> Canvas<'a> {
     pub fn new(buffer: &'a mut Buffer, preferences: &'a Preferences, now: Timestamp) -> Self {
-        Self { buffer, preferences, now, clicks: Vec::new(), cursor: None }
+        Self { buffer, preferences, focused: true, now, clicks: Vec::new(), cursor: None }
     }
 
     pub fn paint(&mut self, area: Rect, tone: Tone) {
@@ -82,11 +83,26 @@ impl<'a> Canvas<'a> {
         Block::bordered().border_type(BorderType::Rounded).border_style(border).render(area, self.buffer);
         let top = area.inner(Margin::new(1, 0));
         let spaced = |text: Line| line(Tone::Plain, " ").join(text).and(Tone::Plain, " ");
-        let taken = if title.width() > 0 { self.line(top, spaced(title)).width } else { 0 };
+        let taken = if title.width() > 0 { self.caption(top, spaced(title)).width } else { 0 };
         if note.width() > 0 && note.width() + 2 <= (top.width - taken).into() {
-            self.line_right(top, spaced(note));
+            let width = note.width() as u16 + 2;
+            self.caption(Rect { x: top.right() - width, width, ..top }, spaced(note));
         }
         area.inner(Margin::new(2, 1))
+    }
+
+    /// Writes over a border, without taking on its style.
+    fn caption(&mut self, area: Rect, text: Line) -> Rect {
+        let width = text.width().min(area.width.into()) as u16;
+        self.clear(Rect { width, height: area.height.min(1), ..area });
+        self.line(area, text)
+    }
+
+    /// Draws a pane that may not have the keys, in which case its selection is only marked.
+    pub fn pane(&mut self, focused: bool, draw: impl FnOnce(&mut Self)) {
+        self.focused = focused;
+        draw(self);
+        self.focused = true;
     }
 
     /// A panel with a plain title.
@@ -117,8 +133,10 @@ impl<'a> Canvas<'a> {
     /// Marks a row of a panel as selected, in a way that shows without colour too.
     pub fn select(&mut self, row: Rect) {
         let row = Rect { x: row.x.saturating_sub(1), width: row.width + 2, ..row };
-        self.line(row, line(Tone::Accent, "▌"));
-        self.paint(row, Tone::Selected);
+        self.line(row, line(if self.focused { Tone::Accent } else { Tone::Muted }, "▌"));
+        if self.focused {
+            self.paint(row, Tone::Selected);
+        }
     }
 
     /// Shows on the right border of the panel around `area` which of `total` rows are in view.
@@ -185,6 +203,11 @@ impl<'a> Canvas<'a> {
             });
         }
     }
+}
+
+/// The tone of the title of a pane that can have the keys.
+pub fn focus(focused: bool) -> Tone {
+    if focused { Tone::Title } else { Tone::Plain }
 }
 
 /// A box of at most this size in the middle of `area`.

@@ -51,6 +51,11 @@ pub trait Screen: Any + Send {
         Ok(())
     }
 
+    /// Whether a filter ends in what may be the start of a keyword, and so waits for more or for Enter.
+    fn is_unfinished(&self, _text: &str) -> bool {
+        false
+    }
+
     /// Ways to go on with a filter typed up to `text`.
     fn complete(&self, _text: &str) -> Vec<Suggestion> {
         Vec::new()

@@ -48,6 +48,12 @@ impl Line {
         self.and(Tone::Plain, " ".repeat(missing))
     }
 
+    /// Without the padding at its end.
+    pub fn trimmed(mut self) -> Self {
+        while self.0.pop_if(|(_, text)| text.trim_end().is_empty()).is_some() {}
+        self
+    }
+
     pub fn right_aligned(self, width: usize) -> Self {
         Self::default().padded(width.saturating_sub(self.width())).join(self)
     }

@@ -141,7 +141,14 @@ impl App {
                 let named = named.filter(|it| !matches!(it, Command::Command | Command::Confirm));
                 (suggest_commands(text, &named.sorted_by_key(|it| it.group() != Group::Screens).collect_vec()), None)
             }
-            Purpose::Filter { .. } => (self.page().screen.complete(text), self.set_filter(text).err()),
+            Purpose::Filter { .. } => {
+                let suggestions = self.page().screen.complete(text);
+                let fault = if self.page().screen.is_unfinished(text) { None } else { self.set_filter(text).err() };
+                // What can still be completed is not yet a mistake.
+                let is_at_end = |fault: &Fault| !text.chars().skip(fault.column).contains(&' ');
+                let fault = fault.filter(|fault| suggestions.is_empty() || !is_at_end(fault));
+                (suggestions, fault)
+            }
             Purpose::Answer { answer, before } => {
                 (Vec::new(), before.as_ref().and_then(|_| self.answer(answer, text).err()))
             }
@@ -159,7 +166,7 @@ impl App {
                     None => prompt.fault = Some(Fault { column: 0, message: "this screen has no such command".into() }),
                 }
             }
-            Purpose::Filter { .. } => {}
+            Purpose::Filter { .. } => prompt.fault = self.set_filter(prompt.input.value()).err(),
             Purpose::Answer { answer, .. } => prompt.fault = self.answer(answer, prompt.input.value()).err(),
         }
         if prompt.fault.is_some() {

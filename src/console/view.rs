@@ -34,8 +34,8 @@ impl App {
         let rows = [1, 1, problem.len().min(3) as u16].map(Constraint::Length);
         let [tabs, crumbs, banner, body, foot] =
             area.layout(&Layout::vertical(rows.into_iter().chain([Constraint::Fill(1), Constraint::Length(1)])));
-        self.tabs(canvas, tabs);
-        self.crumbs(canvas, inset(crumbs));
+        let is_placed = self.tabs(canvas, tabs);
+        self.crumbs(canvas, inset(crumbs), is_placed);
         canvas.paint(banner, Tone::Alarm);
         canvas.lines(inset(banner), problem);
         self.page().screen.view(canvas, body);
@@ -61,7 +61,8 @@ impl App {
         Some(format!("{}{why}", age.unwrap_or_default()))
     }
 
-    fn tabs(&self, canvas: &mut Canvas, mut area: Rect) {
+    /// Returns whether there was room to name the cluster too.
+    fn tabs(&self, canvas: &mut Canvas, mut area: Rect) -> bool {
         canvas.paint(area, Tone::Bar);
         let current = match self.tab {
             Command::Subscriptions | Command::Consumers | Command::Producers | Command::Connections => Command::Topics,
@@ -76,12 +77,10 @@ impl App {
             canvas.clicks.push((spot, Click::Run(command)));
         }
         let place = line(Tone::Muted, &self.options.place).and(Tone::Plain, " ");
-        if place.width() < area.width.into() {
-            canvas.line_right(area, place);
-        }
+        (place.width() < area.width.into()).then(|| canvas.line_right(area, place)).is_some()
     }
 
-    fn crumbs(&self, canvas: &mut Canvas, area: Rect) {
+    fn crumbs(&self, canvas: &mut Canvas, area: Rect, is_placed: bool) {
         let mut status = Line::default();
         if self.options.read_only {
             status = status.and(Tone::Warning, "read-only  ");
@@ -101,12 +100,19 @@ impl App {
         canvas.clicks.push((spot, Click::Run(Command::Overview)));
 
         let (last, earlier) = self.pages.split_last().expect("the main screen is never closed");
-        let trail = earlier.iter().map(|page| format!("{} › ", page.screen.title())).join("");
-        let mut crumbs = line(Tone::Muted, trail).and(Tone::Strong, last.screen.title());
+        let mut here = line(Tone::Strong, last.screen.title());
         if let Some(filter) = last.screen.filter().filter(|filter| !filter.is_empty()) {
-            crumbs = crumbs.and(Tone::Key, "  /").and(Tone::Accent, filter);
+            here = here.and(Tone::Key, "  /").and(Tone::Accent, filter);
         }
-        canvas.line(area, crumbs.abridged(area.width.saturating_sub(spot.width + 2).into()));
+        let mut room = Rect { width: area.width.saturating_sub(spot.width + 2), ..area };
+        let trail = line(Tone::Muted, earlier.iter().map(|page| format!("{} › ", page.screen.title())).join(""));
+        let is_long = !earlier.is_empty() && trail.width() + here.width() > room.width.into();
+        advance(canvas, &mut room, if is_long { line(Tone::Muted, "… › ") } else { trail }.join(here));
+        if !is_placed && room.width >= 12 {
+            // Its end, the host or port, is what tells clusters apart.
+            let place = line(Tone::Muted, self.options.place.replace("pulsar://", "").replace("http://", ""));
+            canvas.line_right(room, place.abridged(usize::from(room.width) - 2));
+        }
     }
 
     fn key_bar(&self, canvas: &mut Canvas, area: Rect) {
@@ -125,7 +131,12 @@ impl App {
         for offer in offers.into_iter().unique_by(|offer| offer.command) {
             let (key, tone) =
                 if offer.obstacle.is_some() { (Tone::Muted, Tone::Muted) } else { (Tone::Key, Tone::Plain) };
-            let hint = line(key, canvas.key(offer.command)).and(tone, format!(" {}  ", offer.label));
+            let keys = match canvas.key(offer.command).as_str() {
+                "right" => "←→".into(),
+                "down" => "↑↓".into(),
+                key => key.to_owned(),
+            };
+            let hint = line(key, keys).and(tone, format!(" {}  ", offer.label));
             if hint.width() > area.width.into() {
                 break;
             }
@@ -205,7 +216,7 @@ fn draw_prompt(canvas: &mut Canvas, body: Rect, foot: Rect, prompt: &Prompt) {
 }
 
 fn draw_confirmation(canvas: &mut Canvas, body: Rect, confirmation: &Confirmation) {
-    let width = usize::from(body.width - 4).min(76);
+    let width = usize::from(body.width - 6).min(70);
     let mut rows: Vec<_> = confirmation.effect.iter().flat_map(|it| it.clone().wrapped(width - 4, 0)).collect();
     rows.truncate(usize::from(body.height).saturating_sub(5));
     rows.insert(0, Line::default());

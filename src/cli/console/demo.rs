@@ -25,9 +25,9 @@ pub(super) async fn run(arguments: ConsoleArgs, context: &Context) -> Result<Exi
     let folder = DataFolder::new(chosen_folder(context)?.unwrap_or(scratch.path()))?;
     folder.create()?;
     logging::to_file(&folder.log_file())?;
-    let place = format!("demo in {}", folder.path().display());
     let service =
         Service::start(folder, &node::Options { any_port_if_busy: true, ..arguments.serve.options(context) }).await?;
+    let place = format!("demo {}", service.node.address.service_url);
     let shown = play(&service, Options { place, greeting: Some(GREETING.into()), ..options }).await;
     service.stop().await?;
     shown.map(|()| Exit::Done)

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
 
@@ -26,6 +27,15 @@ const GAMES: [&str; 4] = ["asteroid-run", "pulsar-pinball", "orbit-hopper", "neb
 const REGIONS: [&str; 4] = ["eu-west", "us-east", "ap-south", "sa-east"];
 const PLATFORMS: [&str; 3] = ["android", "ios", "desktop"];
 const ITEMS: [&str; 3] = ["extra-life", "shield", "double-points"];
+
+#[derive(Serialize)]
+struct Score<'a> {
+    player: &'a str,
+    game: &'a str,
+    score: Value,
+    level: u8,
+    client: Value,
+}
 
 /// The clients run until the returned set is dropped.
 pub async fn start(service_url: &str) -> client::Result<JoinSet<()>> {
@@ -68,15 +78,15 @@ async fn play(producer: Producer) -> client::Result<()> {
         let mut group = SendGroup::new();
         for _ in 0..(SCORES_PER_SECOND * crowd * SCORE_TICK.as_secs_f64()) as u32 {
             let player = player(&mut random);
-            let score = json!({
-                "player": player,
-                "game": pick(&mut random, &GAMES),
-                "score": if random.u32(..GARBLED_ONE_IN) == 0 { json!("NaN") } else { json!(random.u16(..5000)) },
-                "level": random.u8(1..40),
-                "durationMs": random.u32(20_000..400_000),
-                "client": {"platform": pick(&mut random, &PLATFORMS), "version": "4.2.0"},
-            });
-            let (score, properties) = (score.to_string(), [("region", pick(&mut random, &REGIONS))]);
+            let score = Score {
+                player: &player,
+                game: pick(&mut random, &GAMES),
+                score: if random.u32(..GARBLED_ONE_IN) == 0 { json!("NaN") } else { json!(random.u16(..5000)) },
+                level: random.u8(1..40),
+                client: json!({"platform": pick(&mut random, &PLATFORMS), "version": "4.2.0"}),
+            };
+            let score = serde_json::to_string(&score).expect("a score is plain data");
+            let properties = [("region", pick(&mut random, &REGIONS))];
             let message = Outgoing { key: Some(&player), properties: &properties, ..Outgoing::new(score.as_bytes()) };
             producer.enqueue(&mut group, message).await?;
         }

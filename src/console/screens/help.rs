@@ -43,11 +43,13 @@ impl Screen for Help {
     }
 
     fn view(&self, canvas: &mut Canvas, area: Rect) {
-        let own = self.offers.iter().map(|offer| {
-            let does = if offer.command.is_global() { sentence(offer.label) } else { offer.command.help().into() };
-            entry(canvas, offer.command, &does)
-                .and(Tone::Muted, offer.obstacle.map_or(String::new(), |it| format!(". {it}")))
-        });
+        let own = self.offers.iter().filter(|it| !matches!(it.command.group(), Group::Screens | Group::General)).map(
+            |offer| {
+                let does = if offer.command.is_global() { sentence(offer.label) } else { offer.command.help().into() };
+                entry(canvas, offer.command, &does)
+                    .and(Tone::Muted, offer.obstacle.map_or(String::new(), |it| format!(". {it}")))
+            },
+        );
         let group = |title, group| {
             section(title, Command::iter().filter(|it| it.group() == group).map(|it| entry(canvas, it, it.help())))
         };

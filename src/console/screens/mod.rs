@@ -1,6 +1,7 @@
 //! The screens. Each holds its own state, takes commands and draws itself.
 
 mod changes;
+mod charts;
 mod entities;
 mod functions;
 mod help;
@@ -45,7 +46,10 @@ fn fact(name: &str, value: impl std::fmt::Display) -> Line {
 
 /// A list, and under it a pane with room for `rows` of detail.
 fn above_detail(area: Rect, rows: usize) -> [Rect; 2] {
-    area.layout(&Layout::vertical([Constraint::Fill(1), Constraint::Length((rows as u16 + 2).min(area.height / 2))]))
+    area.layout(&Layout::vertical([
+        Constraint::Fill(1),
+        Constraint::Length((rows as u16 + 2).min(area.height * 3 / 5)),
+    ]))
 }
 
 /// Two panes: side by side on a wide screen, where the first takes `percent`; otherwise the first takes `rows`.

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use serde_json::{Value, json};
 
+use super::charts::{self, BACKLOG, BACKLOG_SIZE, IN, OUT, SEND_LATENCY, WRITTEN};
 use super::entities::{Listing, Scope};
 use super::functions::FunctionScreen;
 use crate::console::canvas::{Canvas, Click, WIDE};
@@ -12,13 +13,15 @@ use crate::console::screen::{Context, Fault, Screen};
 use crate::console::text::{Line, label, line};
 use crate::console::theme::Tone;
 use crate::console::widgets::cell::Cell;
-use crate::console::widgets::chart::{Chart, gauge};
+use crate::console::widgets::chart::gauge;
 use crate::console::widgets::pager::wrap;
 use crate::console::widgets::table::{Column, Row, Table, optional};
-use crate::control::cluster::figures::{age, amount, bytes, counted, seconds};
+use crate::control::cluster::figures::{age, bytes, counted, seconds};
 use crate::control::cluster::{Code, Consumer, Disk, Finding, Overview, Producer, Sample, Subscription};
 
 const LABEL: usize = 7;
+/// The rows that the totals, the findings' frame and their detail take.
+const FINDINGS_FRAME: u16 = 10;
 
 #[derive(Default)]
 pub struct OverviewScreen {
@@ -78,7 +81,9 @@ impl Screen for OverviewScreen {
             let inside = canvas.titled(area, "Ready");
             return canvas.centred(inside, welcome(&overview.service_url));
         }
-        let height = if area.height >= 36 { area.height / 2 } else { (area.height / 3).max(4) };
+        // The charts have what the findings do not need, within limits.
+        let needed = FINDINGS_FRAME + self.findings.rows().len().clamp(2, 100) as u16;
+        let height = area.height.saturating_sub(needed).clamp(area.height / 3, area.height * 2 / 3);
         let notes = wrap(
             overview.notes.iter().map(|note| line(Tone::Muted, note)).collect(),
             Rect { width: area.width - 4, ..area },
@@ -122,27 +127,10 @@ impl OverviewScreen {
     }
 
     fn draw_charts(&self, canvas: &mut Canvas, area: Rect, samples: &[Sample]) {
-        let chart = |title, tone, format, value: fn(&Sample) -> Option<f64>| Chart {
-            title,
-            tone,
-            format,
-            points: samples.iter().map(|sample| (sample.time, value(sample).unwrap_or(0.0))).collect(),
-            measured: samples.iter().any(|sample| value(sample).is_some()),
-            marks: &self.marks,
-        };
-        let rate = |rate| format!("{}/s", amount(rate));
-        let charts = [
-            chart("In", Tone::Accent, rate, |it| Some(it.messages_in)),
-            chart("Backlog", Tone::Warning, amount, |it| Some(it.backlog as f64)),
-            chart("Send p99", Tone::Second, seconds, |it| it.receipt_seconds),
-            chart("Out", Tone::Good, rate, |it| Some(it.messages_out)),
-            chart("Written", Tone::Accent, |rate| format!("{}/s", bytes(rate as u64)), |it| Some(it.bytes_in)),
-            chart("Backlog size", Tone::Warning, |size| bytes(size as u64), |it| Some(it.backlog_bytes as f64)),
-        ];
-        let rows = vec![Constraint::Fill(1); if area.height >= 14 { 2 } else { 1 }];
-        let rows = Layout::vertical(rows).split(area);
-        let spots = rows.iter().flat_map(|row| row.layout::<3>(&Layout::horizontal([Constraint::Fill(1); 3])));
-        charts.iter().zip(spots).for_each(|(chart, spot)| chart.draw(canvas, spot));
+        let rows = Layout::vertical(vec![Constraint::Fill(1); if area.height >= 14 { 2 } else { 1 }]).split(area);
+        for (row, measures) in rows.iter().zip([[IN, BACKLOG, SEND_LATENCY], [OUT, BACKLOG_SIZE, WRITTEN]]) {
+            charts::draw(canvas, *row, &measures, samples, &self.marks);
+        }
     }
 
     fn draw_findings(&self, canvas: &mut Canvas, area: Rect) {
@@ -160,7 +148,7 @@ impl OverviewScreen {
             label("Fix", LABEL).and(Tone::Good, &finding.fix),
         ];
         let detail = wrap(detail, Rect { width: area.width - 4, ..area }, LABEL);
-        let [list, pane] = super::above_detail(area, detail.len().max(4));
+        let [list, pane] = super::above_detail(area, detail.len().max(if area.width >= WIDE { 2 } else { 4 }));
         let inside = canvas.panel(list, line(Tone::Title, "Findings"), self.findings.tally());
         self.findings.draw(canvas, inside, "");
         let title = line(finding.severity.into(), finding.code).and(Tone::Plain, format!("  {}", finding.place()));

@@ -5,3 +5,4 @@ pub mod chart;
 pub mod cursor;
 pub mod pager;
 pub mod table;
+pub mod trends;

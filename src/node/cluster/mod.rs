@@ -12,7 +12,8 @@ use super::Node;
 use crate::broker::{self, State, Target};
 use crate::client::{Client, Outgoing};
 use crate::control::cluster::{
-    Connection, CursorMove, Finding, Overview, Producer, Snapshot, Subscription, Summary, Topic, Tracker, diagnose,
+    Code, Connection, CursorMove, Finding, Overview, Producer, Snapshot, Subscription, Summary, Topic, Tracker,
+    diagnose,
 };
 use crate::control::{Changes, Cluster, Error, Functions, Result, Traffic};
 use crate::events::interceptor::Removal;
@@ -41,8 +42,12 @@ impl Node {
         report: impl FnOnce(&Tracker, Vec<Finding>) -> T + Send + 'static,
     ) -> Result<T> {
         let (functions, defaults, observers) = tokio::try_join!(self.functions(), self.defaults(), self.observers())?;
+        // A rollout saves the defaults when it ends, so until then its functions differ from them by design.
+        let is_rolling_out = self.rollout(None).await?.is_some_and(|rollout| !rollout.state.has_ended());
         let look = move |_: &Snapshot, tracker: &Tracker| {
-            report(tracker, diagnose(tracker, &functions, &defaults.settings, &observers.interceptors))
+            let mut findings = diagnose(tracker, &functions, &defaults.settings, &observers.interceptors);
+            findings.retain(|finding| !(is_rolling_out && finding.code == Code::FunctionBehind));
+            report(tracker, findings)
         };
         self.monitor.look(&self.broker, look).await
     }

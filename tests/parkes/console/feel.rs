@@ -43,7 +43,7 @@ fn the_terminal_is_restored_for_ctrl_z_and_after_a_signal() {
 fn an_attached_console_outlives_a_restart_and_says_how_old_its_data_is() {
     let mut parkes = with_topic("orders", "x\n");
     let mut console = Terminal::open(&parkes, &[]);
-    console.press("3").expect("orders");
+    console.press("3").expect("orders").expect("healthy");
     parkes.kill();
     console.expect("old; retrying").expect("offline").expect("orders");
     parkes.restart();

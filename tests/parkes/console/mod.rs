@@ -5,6 +5,7 @@ mod doctor;
 mod feel;
 mod main_job;
 mod picture;
+mod snapshots;
 mod speed;
 pub mod terminal;
 mod tour;

@@ -23,9 +23,10 @@ pub fn stops(watch: &str) -> Vec<Stop> {
         ("topics", "3", "valid-scores"),
         ("producers", "9", "game-server"),
         ("connections", "0", "ADDRESS"),
-        ("traffic", "2", "Detail| batch of |not batched"),
+        ("traffic", "2", "batch of |not batched"),
         ("filter", "/ kind space == space message_", "message_produced"),
-        ("", "p tab and space topic space == space scores enter", "batch of"),
+        ("", "p tab and space topic space == space scores", "== scores"),
+        ("", "enter", "╭ produced  scores"),
         ("", "up up up up up up up up up up", "frozen"),
         ("message", "enter", "\"player\""),
         ("hex", "right x", "0000  7b 22"),
@@ -35,16 +36,13 @@ pub fn stops(watch: &str) -> Vec<Stop> {
         ("function", "enter", "RESTARTS"),
         ("function-errors", "tab", "instance 0"),
         ("", "esc down down down down down", "EFFECTIVELY_ONCE"),
-        ("function-state", "enter tab tab tab", "ada-1"),
+        ("function-log", "enter tab tab", "Nothing is logged"),
+        ("function-state", "tab", "ada-1"),
         ("function-config", "tab", "Merged producer config"),
         ("", "5", "CLUSTER DEFAULT"),
         ("defaults", "down down down right right", "3 of 4 functions would change"),
         ("", "a", "3 functions to change"),
-        (
-            "plan",
-            &format!("w {watch} enter r Halve space the space bytes space on space disk enter enter"),
-            "Halve the bytes",
-        ),
+        ("plan", &format!("w {watch} enter r Write space fewer space bytes enter right"), "Write fewer bytes"),
         ("confirm", "a", "Roll out to 3 functions?"),
         ("rollout", "y", "Done, as revision 5"),
         ("history", "6", "Revision 5"),
@@ -84,7 +82,7 @@ fn every_screen_of_the_demo_is_reached_by_keys() {
 
 /// `screenshots/regenerate` runs this.
 #[test]
-#[ignore = "takes over a minute, and writes pictures"]
+#[ignore = "takes minutes, and writes pictures"]
 fn screenshots() {
     let folder =
         PathBuf::from(std::env::var_os("PARKES_PICTURES").expect("PARKES_PICTURES names the folder to write to"));
@@ -92,13 +90,12 @@ fn screenshots() {
         (size_from_env("PARKES_COLUMNS", LARGE.0.into()) as u16, size_from_env("PARKES_ROWS", LARGE.1.into()) as u16);
     let parkes = Parkes::stopped();
     let mut console = demo(&parkes, size);
-    // Time for the charts to fill.
-    pause(size_from_env("PARKES_WARM_UP_SECONDS", 30) as f64);
+    // Time for a screen's charts to fill.
+    let warm_up = size_from_env("PARKES_WARM_UP_SECONDS", 30) as f64;
     for stop in stops("4s") {
-        pause(if stop.name == "overview" { 8.0 } else { 0.0 });
         stop.visit(&mut console);
         if !stop.name.is_empty() {
-            pause(0.3);
+            pause(if ["subscriptions", "functions", "rollout"].contains(&stop.name) { warm_up } else { 0.3 });
             std::fs::write(folder.join(format!("{}.svg", stop.name)), picture::svg(&console.screen())).unwrap();
         }
     }

@@ -8,7 +8,7 @@ use strum::VariantArray;
 
 use super::plan::PlanScreen;
 use super::{SETTING, remarks};
-use crate::console::canvas::{Canvas, Click};
+use crate::console::canvas::{Canvas, Click, focus};
 use crate::console::command::{Command, Offer};
 use crate::console::screen::{Context, Fault, Screen};
 use crate::console::text::{Line, line};
@@ -23,7 +23,8 @@ use crate::defaults::{Decision, PartialSettings, Precedence, Setting, Value};
 
 const DELAYS_MS: [u32; 10] = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000];
 const VALUE: usize = 23;
-const MERGED: usize = 27;
+/// A function's column, of which the last three are a gap.
+const MERGED: usize = 29;
 /// The header, the settings, and two rows of notes.
 const EDITOR_ROWS: u16 = 10;
 
@@ -50,12 +51,12 @@ struct Outcome {
 impl Row for Outcome {
     const COLUMNS: &'static [Column<Self>] = &[
         Column::text("FUNCTION", 14, 30, |it| Cell::text(short(&it.function))),
-        Column::text("NOW", 9, 19, |it| Cell::text(it.decision.existing.unwrap_or(it.decision.value).to_string())),
-        Column::text("AFTER", 9, 19, |it| {
+        Column::text("NOW", 8, 19, |it| Cell::text(it.decision.existing.unwrap_or(it.decision.value).to_string())),
+        Column::text("AFTER", 8, 19, |it| {
             Cell::text(it.decision.value.to_string()).toned_if(it.decision.is_change(), Tone::Warning)
         }),
         Column::text("ORIGIN", 9, 9, |it| Cell::text(it.decision.origin.to_string()).toned(it.decision.origin.into())),
-        Column::text("WHY", 20, 200, |it| match &it.remark {
+        Column::text("WHY", 27, 200, |it| match &it.remark {
             Some(remark) if it.refused => Cell::text(format!("✗ {remark}")).toned(Tone::Bad),
             Some(remark) => Cell::text(format!("▲ {remark}")).toned(Tone::Warning),
             None => Cell::text(it.decision.why()).toned(Tone::Muted),
@@ -134,17 +135,19 @@ impl Screen for DefaultsScreen {
     fn view(&self, canvas: &mut Canvas, area: Rect) {
         let [editor, outcomes] =
             area.layout(&Layout::vertical([Constraint::Length(EDITOR_ROWS + 2), Constraint::Fill(1)]));
-        let focus = |focused| if focused { Tone::Title } else { Tone::Plain };
+
         let mode = line(Tone::Muted, "precedence ").and(Tone::Accent, self.precedence);
         let inside = canvas.panel(editor, line(focus(!self.outcomes_focused), "Producer defaults"), mode);
-        self.draw_editor(canvas, inside);
+        canvas.pane(!self.outcomes_focused, |canvas| self.draw_editor(canvas, inside));
         let changing = self.plan.as_ref().map_or(0, |plan| plan.changed().count());
         let all = counted(self.outcomes.rows().len() as u64, "function");
         let tally =
             line(if changing > 0 { Tone::Warning } else { Tone::Muted }, format!("{changing} of {all} would change"));
         let title = line(focus(self.outcomes_focused), format!("{} in each function", self.selected()));
         let inside = canvas.panel(outcomes, title, tally);
-        self.outcomes.draw(canvas, inside, "No functions yet. New ones will take these defaults.");
+        canvas.pane(self.outcomes_focused, |canvas| {
+            self.outcomes.draw(canvas, inside, "No functions yet. New ones will take these defaults.")
+        });
     }
 
     fn filter(&self) -> Option<&str> {
@@ -230,7 +233,7 @@ impl DefaultsScreen {
     /// The selected function and those after it, as many as there is room for.
     fn previewed(&self, width: u16) -> Vec<&FunctionPlan> {
         let functions = self.plan.as_ref().map_or(&[][..], |plan| &plan.functions);
-        let room = (usize::from(width).saturating_sub(SETTING + VALUE) / MERGED).max(1);
+        let room = (usize::from(width + 3).saturating_sub(SETTING + VALUE) / MERGED).max(1);
         let selected =
             self.outcomes.selected().and_then(|it| functions.iter().position(|other| other.name == it.function));
         functions.iter().skip((selected.unwrap_or(0) + 1).saturating_sub(room)).take(room).collect()
@@ -242,7 +245,7 @@ impl DefaultsScreen {
         let header =
             line(Tone::Muted, "SETTING").padded(SETTING).and(Tone::Muted, "  CLUSTER DEFAULT").padded(SETTING + VALUE);
         let mut rows = vec![functions.iter().fold(header, |header, function| {
-            header.join(line(Tone::Strong, short(&function.name)).abridged(MERGED - 1).padded(MERGED))
+            header.join(line(Tone::Strong, short(&function.name)).abridged(MERGED - 3).padded(MERGED))
         })];
         for (index, setting) in Setting::ALL.iter().enumerate() {
             let value = saved.settings.with(&self.edits).get(*setting);
@@ -263,10 +266,10 @@ impl DefaultsScreen {
         if notes.is_empty() {
             notes = vec![Line::default(), line(Tone::Muted, self.selected().summary())];
         }
-        canvas.lines(area, rows.into_iter().chain(wrap(notes, area, 2)));
+        canvas.lines(area, rows.into_iter().map(Line::trimmed).chain(wrap(notes, area, 2)));
         for (index, row) in area.rows().skip(1).take(Setting::ALL.len()).enumerate() {
             canvas.clicks.push((row, Click::Tab(index)));
-            if index == self.setting.index && !self.outcomes_focused {
+            if index == self.setting.index {
                 canvas.select(row);
             }
         }

@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 
 use super::diff_lines;
 use super::rollback::RollbackScreen;
-use crate::console::canvas::{Canvas, Click};
+use crate::console::canvas::{Canvas, Click, focus};
 use crate::console::command::{Command, Offer};
 use crate::console::screen::{Context, Fault, Screen};
 use crate::console::screens::{LABEL, fact, two_panes};
@@ -30,12 +30,21 @@ impl Row for Revision {
         Column::number("REV", 3, |it| Cell::count(it.revision)),
         Column::number("AGO", 6, |it| Value::Age(it.time).into()),
         Column::text("KIND", 14, 16, kind),
-        Column::text("CHANGE", 30, 200, |it| Cell::text(it.summary().replace("public/default/", ""))),
-        optional(1, Column::text("BY", 12, 20, |it| Cell::text(&it.author).toned(Tone::Muted))),
+        Column::text("CHANGE", 36, 200, change),
+        optional(1, Column::text("BY", 16, 20, |it| Cell::text(&it.author).toned(Tone::Muted))),
     ];
 
     fn identity(&self) -> String {
         self.revision.to_string()
+    }
+}
+
+/// What changed comes before where, so that a narrow column keeps it.
+fn change(revision: &Revision) -> Cell<'_> {
+    let summary = revision.summary().replace("public/default/", "");
+    match summary.split_once(": ") {
+        Some((place, what)) => Value::Drawn(line(Tone::Plain, what).and(Tone::Muted, format!(" in {place}"))).into(),
+        None => Cell::text(summary),
     }
 }
 
@@ -100,9 +109,9 @@ impl Screen for HistoryScreen {
 
     fn view(&self, canvas: &mut Canvas, area: Rect) {
         let [list, pane] = two_panes(area, 55, area.height * 2 / 5);
-        let focus = |focused| if focused { Tone::Title } else { Tone::Plain };
+
         let inside = canvas.panel(list, line(focus(!self.diff_focused), "Revisions"), self.revisions.tally());
-        self.revisions.draw(canvas, inside, "Nothing has been changed yet.");
+        canvas.pane(!self.diff_focused, |canvas| self.revisions.draw(canvas, inside, "Nothing has been changed yet."));
         let Some(revision) = self.revisions.selected() else { return canvas.placeholder(pane, "Revision", "") };
         let title = line(focus(self.diff_focused), format!("Revision {}", revision.revision));
         let note = line(Tone::Muted, format!("{} by {}", canvas.date(revision.time), revision.author));

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use ratatui::layout::{Constraint, Layout, Rect};
 use serde_json::json;
 
@@ -11,20 +12,24 @@ use super::transition;
 use crate::console::canvas::{Canvas, Click};
 use crate::console::command::{Command, Offer};
 use crate::console::screen::{Context, Screen};
-use crate::console::screens::{LABEL, above_detail, fact};
+use crate::console::screens::{LABEL, above_detail, charts, fact};
 use crate::console::text::{Line, label, line};
 use crate::console::theme::Tone;
 use crate::console::widgets::cell::{Cell, Value};
 use crate::console::widgets::chart::gauge;
 use crate::console::widgets::pager::wrap;
 use crate::console::widgets::table::{Column, Row, Table, optional};
+use crate::console::widgets::trends::room_for_charts;
 use crate::control::changes::{FunctionProgress, Phase, RolloutState, RolloutStatus, Vitals};
 use crate::control::cluster::figures::{amount, count, seconds, short};
+use crate::control::cluster::{Overview, Sample};
 
 #[derive(Default)]
 pub struct RolloutScreen {
     status: Option<RolloutStatus>,
     functions: Table<FunctionProgress>,
+    samples: Vec<Sample>,
+    samples_asked: Option<Timestamp>,
 }
 
 impl Row for FunctionProgress {
@@ -99,6 +104,14 @@ impl Screen for RolloutScreen {
     }
 
     fn refresh(&mut self, cx: &mut Context) {
+        if self.samples_asked.is_none_or(|asked| asked.as_second() != cx.now.as_second()) {
+            self.samples_asked = Some(cx.now);
+            cx.load(
+                "samples",
+                async |control| control.overview().await,
+                |screen: &mut Self, it: Overview, _| screen.samples = it.samples,
+            );
+        }
         cx.load(
             "status",
             async |control| control.rollout(None).await,
@@ -156,6 +169,17 @@ impl Screen for RolloutScreen {
         let inside = canvas.panel(top, line(Tone::Title, "Rollout"), line(Tone::Muted, by));
         canvas.lines(inside, summary);
         let [list, pane] = above_detail(rest, 5);
+        let (list, room) = room_for_charts(list);
+        if let Some(room) = room {
+            let marks = [(status.started, "rollout".to_owned())];
+            charts::draw(
+                canvas,
+                room,
+                &[charts::WRITTEN, charts::BACKLOG, charts::SEND_LATENCY],
+                &self.samples,
+                &marks,
+            );
+        }
         let inside = canvas.panel(list, line(Tone::Title, "Before → after"), self.functions.tally());
         self.functions.draw(canvas, inside, "It changes the defaults alone.");
         let inside = canvas.panel(pane, line(Tone::Strong, self.copy().unwrap_or_default()), Line::default());

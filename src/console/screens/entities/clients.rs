@@ -12,6 +12,7 @@ use crate::console::screens::{LABEL, fact};
 use crate::console::text::{Line, label};
 use crate::console::theme::Tone;
 use crate::console::widgets::cell::{Cell, Value};
+use crate::console::widgets::chart::Measure;
 use crate::console::widgets::table::{Column, Row, optional};
 use crate::control::cluster::figures::{age, bytes, count, counted, short};
 use crate::control::cluster::{Client, Connection, Consumer, Producer};
@@ -54,7 +55,12 @@ impl Entity for Consumer {
     const TAB: usize = 2;
     const WHEN_EMPTY: &str = "No consumer is connected.";
     const COMMANDS: &[(Command, &str)] = WATCH;
-    const DETAIL_ROWS: usize = 6;
+    const DETAIL_ROWS: usize = 5;
+    const MEASURES: &[Measure<Self>] = &[
+        Measure::rate("Out", Tone::Good, |it| it.dispatched.known_rate()),
+        Measure::rate("Acked", Tone::Accent, |it| it.acked.known_rate()),
+        Measure::pile("Unacked", |it| Some(it.unacked as f64)),
+    ];
 
     async fn fetch(control: Arc<dyn Control>, scope: Scope) -> control::Result<Vec<Self>> {
         let subscriptions = control.subscriptions(scope.topic).await?.into_iter();
@@ -83,7 +89,7 @@ impl Entity for Consumer {
 
 impl Row for Producer {
     const COLUMNS: &'static [Column<Self>] = &[
-        Column::text("PRODUCER", 16, 44, |it| Cell::text(short(&it.name))),
+        Column::text("PRODUCER", 16, 44, |it| Cell::text(short(without_id(it)))),
         Column::text("TOPIC", 16, 44, |it| Cell::text(it.topic.short())),
         Column::number("IN/S", 6, |it| Cell::rate(it.messages)),
         Column::number("BYTES/S", 9, |it| Cell::byte_rate(it.bytes)),
@@ -98,11 +104,22 @@ impl Row for Producer {
     }
 }
 
+/// A function's producer is named after the function and, past a `#`, its id.
+fn without_id(producer: &Producer) -> &str {
+    let function =
+        producer.client.metadata.get("id").filter(|function| producer.name.starts_with(&format!("{function}#")));
+    function.unwrap_or(&producer.name)
+}
+
 impl Entity for Producer {
     const TAB: usize = 3;
     const WHEN_EMPTY: &str = "No producer is connected.";
     const COMMANDS: &[(Command, &str)] = WATCH;
     const DETAIL_ROWS: usize = 4;
+    const MEASURES: &[Measure<Self>] = &[
+        Measure::rate("In", Tone::Good, |it| it.messages.known_rate()),
+        Measure::byte_rate("Written", |it| it.bytes.known_rate()),
+    ];
 
     async fn fetch(control: Arc<dyn Control>, scope: Scope) -> control::Result<Vec<Self>> {
         let mut producers = control.producers().await?;
@@ -147,6 +164,7 @@ impl Entity for Connection {
     const WHEN_EMPTY: &str = "No client is connected.";
     const COMMANDS: &[(Command, &str)] = WATCH;
     const DETAIL_ROWS: usize = 2;
+    const MEASURES: &[Measure<Self>] = &[];
 
     async fn fetch(control: Arc<dyn Control>, _scope: Scope) -> control::Result<Vec<Self>> {
         control.connections().await

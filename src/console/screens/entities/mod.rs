@@ -16,8 +16,10 @@ use crate::console::command::{Command, Offer};
 use crate::console::screen::{Context, Fault, Screen};
 use crate::console::text::{Line, line};
 use crate::console::theme::Tone;
+use crate::console::widgets::chart::Measure;
 use crate::console::widgets::pager::wrap;
 use crate::console::widgets::table::{Row, Table};
+use crate::console::widgets::trends::{Trends, room_for_charts};
 use crate::control::cluster::figures;
 use crate::control::{self, Control};
 use crate::events::filter::{Field, term};
@@ -45,12 +47,19 @@ pub trait Entity: Row {
     const COMMANDS: &[(Command, &str)];
     /// The rows that its detail pane usually needs.
     const DETAIL_ROWS: usize;
+    /// What is charted about the selected one, on a tall screen.
+    const MEASURES: &[Measure<Self>];
 
     fn fetch(control: Arc<dyn Control>, scope: Scope) -> impl Future<Output = control::Result<Vec<Self>>> + Send;
 
     fn name(&self) -> &str;
 
     fn detail(&self, canvas: &Canvas, width: usize) -> Vec<Line>;
+
+    /// Draws what belongs to it on a tall screen, and returns the room left for charts.
+    fn draw_related(&self, _canvas: &mut Canvas, area: Rect) -> Rect {
+        area
+    }
 
     /// Carries out one of [`Self::COMMANDS`].
     fn act(&self, command: Command, cx: &mut Context);
@@ -64,6 +73,7 @@ fn watch(fields: &[(Field, &str)], cx: &mut Context) {
 pub struct Listing<T> {
     scope: Scope,
     table: Table<T>,
+    trends: Trends,
     /// The name to select once the rows are there.
     wanted: Option<String>,
 }
@@ -76,7 +86,7 @@ impl<T> Default for Listing<T> {
 
 impl<T> Listing<T> {
     pub fn within(scope: Scope) -> Self {
-        Self { scope, table: Table::default(), wanted: None }
+        Self { scope, table: Table::default(), trends: Trends::default(), wanted: None }
     }
 
     pub fn selecting(self, name: &str) -> Self {
@@ -85,12 +95,13 @@ impl<T> Listing<T> {
 }
 
 impl<T: Entity> Listing<T> {
-    fn show(&mut self, rows: Vec<T>, _cx: &mut Context) {
+    fn show(&mut self, rows: Vec<T>, cx: &mut Context) {
         let wanted = self.wanted.take().map(|name| rows.iter().find(|row| row.name() == name).map(T::identity));
         self.table.set_rows(rows);
         if let Some(identity) = wanted {
             self.table.select(identity.unwrap_or_default());
         }
+        self.trends.record(&self.table, T::MEASURES, cx.now);
     }
 }
 
@@ -106,7 +117,7 @@ impl<T: Entity> Screen for Listing<T> {
     fn offers(&self) -> Vec<Offer> {
         let on_selection = T::COMMANDS.iter().map(|(command, label)| {
             // A first message makes the first topic.
-let needs_row = *command != Command::Publish || !self.table.is_loaded();
+            let needs_row = *command != Command::Publish || !self.table.is_loaded();
             command.offer(label).unless(needs_row && self.table.selected().is_none(), "Nothing is selected.")
         });
         on_selection.chain([Command::Sort.offer("sort"), Command::Reverse.offer("reverse")]).collect()
@@ -137,6 +148,11 @@ let needs_row = *command != Command::Publish || !self.table.is_loaded();
 
     fn view(&self, canvas: &mut Canvas, area: Rect) {
         let [list, pane] = above_detail(area, T::DETAIL_ROWS);
+        let (list, room) = if T::MEASURES.is_empty() { (list, None) } else { room_for_charts(list) };
+        if let Some(room) = room {
+            let room = self.table.selected().map_or(room, |row| row.draw_related(canvas, room));
+            self.trends.draw(canvas, room, &self.table, T::MEASURES);
+        }
         let inside = match self.scope.topic {
             None => canvas.tabbed(list, &TABS.map(|(_, name)| name), T::TAB, self.table.tally()),
             Some(_) => canvas.panel(list, line(Tone::Title, TABS[T::TAB].1), self.table.tally()),

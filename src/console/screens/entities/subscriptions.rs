@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
+use ratatui::layout::{Constraint, Layout, Rect};
 
 use super::{Entity, Listing, Scope, watch};
-use crate::console::canvas::Canvas;
+use crate::console::canvas::{Canvas, WIDE};
 use crate::console::command::Command;
 use crate::console::screen::Context;
 use crate::console::screens::traffic::MessageScreen;
@@ -13,15 +15,16 @@ use crate::console::screens::{LABEL, fact};
 use crate::console::text::{Line, label, line};
 use crate::console::theme::Tone;
 use crate::console::widgets::cell::{Cell, Value};
-use crate::console::widgets::table::{Column, Row, optional};
+use crate::console::widgets::chart::Measure;
+use crate::console::widgets::table::{Column, Grid, Row, optional};
 use crate::control::cluster::figures::{age, amount, bytes, count, counted, short};
 use crate::control::cluster::{AckMap, Consumer, ConsumerState, CursorMove, Subscription};
 use crate::control::{self, Control};
 use crate::events::filter::Field;
 use crate::wire::{MessageId, TopicName};
 
-const ACKED: (Tone, &str) = (Tone::Good, "▄");
-const UNACKED: (Tone, &str) = (Tone::Bad, "█");
+const ACKED: (Tone, &str) = (Tone::Good, "▃");
+const UNACKED: (Tone, &str) = (Tone::Bad, "▇");
 const UNREAD: (Tone, &str) = (Tone::Muted, "░");
 
 impl Row for Subscription {
@@ -84,6 +87,10 @@ impl Entity for Subscription {
         (Command::Delete, "delete"),
     ];
     const DETAIL_ROWS: usize = 6;
+    const MEASURES: &[Measure<Self>] = &[
+        Measure::pile("Backlog", |it| Some(it.backlog() as f64)),
+        Measure::rate("Out", Tone::Good, |it| it.dispatched.known_rate()),
+    ];
 
     async fn fetch(control: Arc<dyn Control>, scope: Scope) -> control::Result<Vec<Self>> {
         control.subscriptions(scope.topic).await
@@ -127,6 +134,20 @@ impl Entity for Subscription {
         lines.push(label("Acks", LABEL).join(strip(acks, width)));
         lines.push(legend.and(Tone::Plain, span));
         lines
+    }
+
+    fn draw_related(&self, canvas: &mut Canvas, area: Rect) -> Rect {
+        if area.width < WIDE {
+            return area;
+        }
+        let [charts, list] = area.layout(&Layout::horizontal([Constraint::Fill(1), Constraint::Length(74)]));
+        let inside = canvas.panel(list, line(Tone::Title, "Consumers"), line(Tone::Muted, self.consumers.len()));
+        let grid = Grid::new(inside.width);
+        let rows = grid.header(canvas, inside, None);
+        let worst_first = self.consumers.iter().sorted_by_key(|consumer| !consumer.state.is_trouble());
+        let lines = worst_first.take(rows.height.into()).map(|consumer| grid.row(canvas, consumer)).collect_vec();
+        canvas.lines(rows, lines);
+        charts
     }
 
     fn act(&self, command: Command, cx: &mut Context) {
@@ -242,7 +263,7 @@ mod tests {
     #[test]
     fn one_unacked_entry_among_many_shows_in_the_strip() {
         let acks = AckMap { holes: 2, entries: 1000, read: 800, acked: vec![(1, 450), (451, 700)] };
-        assert_eq!(strip(&acks, 10).plain(), "█▄▄▄█▄▄█░░");
+        assert_eq!(strip(&acks, 10).plain(), "▇▃▃▃▇▃▃▇░░");
     }
 
     #[test]

@@ -11,6 +11,7 @@ use crate::console::screens::traffic::{MessageScreen, ask_what_to_trace};
 use crate::console::text::{Line, line};
 use crate::console::theme::Tone;
 use crate::console::widgets::cell::Cell;
+use crate::console::widgets::chart::Measure;
 use crate::console::widgets::table::{Column, Row, optional};
 use crate::control::cluster::figures::{age, bytes, counted};
 use crate::control::cluster::{Subscription, Topic};
@@ -54,6 +55,11 @@ impl Entity for Topic {
         (Command::Delete, "delete"),
     ];
     const DETAIL_ROWS: usize = 3;
+    const MEASURES: &[Measure<Self>] = &[
+        Measure::rate("In", Tone::Accent, |it| it.messages_in.known_rate()),
+        Measure::rate("Out", Tone::Good, |it| it.messages_out.known_rate()),
+        Measure::pile("Backlog", |it| it.loaded.then_some(it.backlog as f64)),
+    ];
 
     async fn fetch(control: Arc<dyn Control>, _scope: Scope) -> control::Result<Vec<Self>> {
         control.topics().await

@@ -17,9 +17,10 @@ use crate::console::screens::{LABEL, above_detail, fact};
 use crate::console::text::{Line, label, line};
 use crate::console::theme::Tone;
 use crate::console::widgets::cell::{Cell, Value};
-use crate::console::widgets::chart::gauge;
+use crate::console::widgets::chart::{Measure, gauge};
 use crate::console::widgets::pager::wrap;
 use crate::console::widgets::table::{Column, Row, Table, optional};
+use crate::console::widgets::trends::{Trends, room_for_charts};
 use crate::control::cluster::figures::{age, count, counted};
 use crate::control::cluster::{Subscription, gist};
 use crate::control::functions::{Counters, EdgeKind, FunctionView};
@@ -32,9 +33,16 @@ use crate::wire::TopicName;
 /// A backlog of less than this many seconds' work is only messages in flight.
 const LAG_SECONDS: f64 = 2.0;
 
+const MEASURES: [Measure<Station>; 3] = [
+    Measure::rate("In", Tone::Accent, |it| Some(it.rate)),
+    Measure::pile("Backlog", |it| it.backlog.map(|backlog| backlog as f64)),
+    Measure::time("Call", |it| it.call_seconds),
+];
+
 #[derive(Default)]
 pub struct GraphScreen {
     rows: Table<Station>,
+    trends: Trends,
     bottleneck: Option<String>,
 }
 
@@ -189,7 +197,7 @@ impl Screen for GraphScreen {
     }
 
     fn refresh(&mut self, cx: &mut Context) {
-        cx.load("graph", fetch, |screen: &mut Self, stations: Vec<Station>, _| {
+        cx.load("graph", fetch, |screen: &mut Self, stations: Vec<Station>, cx| {
             let bottleneck = stations.iter().find(|it| it.is_bottleneck);
             screen.bottleneck = bottleneck.map(Station::name);
             if screen.rows.rows().is_empty() {
@@ -197,6 +205,7 @@ impl Screen for GraphScreen {
                 first.into_iter().for_each(|station| screen.rows.select(station.identity()));
             }
             screen.rows.set_rows(stations);
+            screen.trends.record(&screen.rows, &MEASURES, cx.now);
         });
     }
 
@@ -224,6 +233,10 @@ impl Screen for GraphScreen {
     fn view(&self, canvas: &mut Canvas, area: Rect) {
         let wide = area.width >= WIDE;
         let [list, pane] = above_detail(area, if wide { Setting::ALL.len() } else { 4 });
+        let (list, room) = room_for_charts(list);
+        if let Some(room) = room {
+            self.trends.draw(canvas, room, &self.rows, &MEASURES);
+        }
         let note = match &self.bottleneck {
             Some(name) => line(Tone::Warning, format!("▲ bottleneck: {name}")),
             None if self.rows.rows().is_empty() => Line::default(),

@@ -7,7 +7,7 @@ use ratatui::layout::Rect;
 use serde_json::{Value, json};
 
 use super::{MessageScreen, kind, party};
-use crate::console::canvas::{Canvas, Click, WIDE};
+use crate::console::canvas::{Canvas, Click, WIDE, focus};
 use crate::console::command::{Command, Offer};
 use crate::console::screen::{Context, Screen};
 use crate::console::screens::above_detail;
@@ -15,7 +15,7 @@ use crate::console::text::{Line, line};
 use crate::console::theme::Tone;
 use crate::console::widgets::cursor::Cursor;
 use crate::console::widgets::pager::{Pager, wrap};
-use crate::control::cluster::figures::{seconds, short};
+use crate::control::cluster::figures::seconds;
 use crate::control::traffic::journey::Outcome;
 use crate::control::traffic::{Step, Target, TopicName, Trace};
 
@@ -79,7 +79,7 @@ impl JourneyScreen {
         let start = steps.iter().map(|step| step.event.time).min().unwrap_or_default();
         let since_start = |time: Timestamp| time.duration_since(start).as_secs_f64();
         let whole = steps.iter().map(|step| since_start(step.event.time)).fold(f64::MIN_POSITIVE, f64::max);
-        let column = if width + 4 >= WIDE.into() { 30 } else { 18 };
+        let column = if width + 4 >= WIDE.into() { 24 } else { 17 };
         let track = width.saturating_sub(2 * column + KIND + TIME + 2);
         let mut previous = None;
         let row = |step: &&Step| {
@@ -123,7 +123,7 @@ impl JourneyScreen {
                     if matches!(fate.outcome, Outcome::Acked) { (Tone::Good, "✓ ") } else { (Tone::Warning, "▲ ") };
                 line(tone, sign)
                     .join(place.clone())
-                    .and(Tone::Plain, format!(" › {}: {fate}", short(&fate.subscription)))
+                    .and(Tone::Plain, format!(" › {}: {fate}", fate.subscription).replace("public/default/", ""))
             }));
         }
         lines.extend(trace.notes.iter().map(|note| line(Tone::Muted, note)));
@@ -190,7 +190,7 @@ impl Screen for JourneyScreen {
         let Some(trace) = &self.trace else { return canvas.placeholder(area, "Timeline", "") };
         let fates = wrap(self.fates(trace), Rect { width: area.width - 4, ..area }, 2);
         let [list, pane] = above_detail(area, fates.len().min(usize::from(area.height) / 4));
-        let focus = |focused| if focused { Tone::Title } else { Tone::Plain };
+
         let began = self.steps().first().map(|step| format!("from {}", canvas.precise_time(step.event.time)));
         let key = trace.messages.iter().find(|it| it.journey == self.journey).and_then(|it| it.key.as_ref());
         let mut title = line(focus(!self.fates_focused), "Timeline")
@@ -199,7 +199,9 @@ impl Screen for JourneyScreen {
             title = title.and(Tone::Plain, format!("  {} of {}", self.journey + 1, self.journeys()));
         }
         let inside = canvas.panel(list, title, line(Tone::Muted, began.unwrap_or_default()));
-        self.step.draw(canvas, inside, &self.timeline(trace, inside.width.into()));
+        canvas.pane(!self.fates_focused, |canvas| {
+            self.step.draw(canvas, inside, &self.timeline(trace, inside.width.into()))
+        });
         let inside = canvas.panel(pane, line(focus(self.fates_focused), "Where it stands"), Line::default());
         self.fates.draw(canvas, inside, fates, 0);
     }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use ratatui::layout::{Constraint, Layout, Rect};
 use serde_json::json;
+use strum::IntoEnumIterator;
 
 use super::feed::Feed;
 use super::journey::{JourneyScreen, ask_what_to_trace};
@@ -22,6 +23,7 @@ use crate::console::widgets::cell::{Cell, Value};
 use crate::console::widgets::cursor::Window;
 use crate::console::widgets::pager::wrap;
 use crate::console::widgets::table::{Column, Grid, Row, optional};
+use crate::control::cluster::figures::short;
 use crate::control::traffic::filter::{self, Field, Filter};
 use crate::control::traffic::{EntryDetail, Event, Page, Query, Target, TopicName};
 
@@ -65,8 +67,8 @@ impl Row for Event {
         optional(
             3,
             Column::text("CLIENT", 20, 61, |it| {
-                let about = it.detail.as_ref().or(it.consumer.as_ref()).or(it.connection.as_ref());
-                Cell::text(about.map_or("", String::as_str)).toned(Tone::Muted)
+                let about = it.consumer.as_ref().or(it.detail.as_ref()).or(it.connection.as_ref());
+                Cell::text(about.map_or("", |it| short(it))).toned(Tone::Muted)
             }),
         ),
     ];
@@ -149,7 +151,7 @@ impl Screen for TrafficScreen {
     }
 
     fn view(&self, canvas: &mut Canvas, area: Rect) {
-        let [list, pane] = above_detail(area, if area.height >= 36 { 12 } else { 4 });
+        let [list, pane] = above_detail(area, if area.height >= 27 { usize::from(area.height) / 3 } else { 4 });
         let state =
             if self.selected.is_some() { line(Tone::Warning, "■ frozen") } else { line(Tone::Good, "● following") };
         let inside = canvas.panel(list, line(Tone::Title, "Events"), state);
@@ -187,6 +189,12 @@ impl Screen for TrafficScreen {
             self.select(None, cx);
         }
         Ok(())
+    }
+
+    fn is_unfinished(&self, text: &str) -> bool {
+        let last = text.split_whitespace().next_back().unwrap_or_default().to_lowercase();
+        let mut keywords = Field::iter().map(<&str>::from).chain(["and", "or", "not"]);
+        !last.is_empty() && keywords.any(|keyword| keyword.starts_with(&last))
     }
 
     fn complete(&self, text: &str) -> Vec<Suggestion> {

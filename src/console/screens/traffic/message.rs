@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::journey::JourneyScreen;
 use super::payload;
-use crate::console::canvas::{Canvas, Click, WIDE};
+use crate::console::canvas::{Canvas, Click, WIDE, focus};
 use crate::console::command::{Command, Offer};
 use crate::console::screen::{Context, Screen};
 use crate::console::screens::LABEL;
@@ -150,7 +150,7 @@ impl MessageScreen {
     }
 
     fn draw_payload(&self, canvas: &mut Canvas, area: Rect) {
-        let focus = if self.payload_focused { Tone::Title } else { Tone::Plain };
+        let focus = focus(self.payload_focused);
         let Some((entry, index, message)) = self.opened() else {
             let inside = canvas.panel(area, line(focus, "Payload"), Line::default());
             let why = self
@@ -214,7 +214,9 @@ impl Screen for MessageScreen {
         match (command, &self.stored) {
             (Command::Left | Command::Right, _) => self.step(command == Command::Right, cx),
             (Command::NextPane | Command::PreviousPane, _) => self.payload_focused ^= true,
-            (Command::Hex, _) => (self.hex, self.payload) = (!self.hex, Pager::default()),
+            (Command::Hex, _) => {
+                (self.hex, self.payload_focused, self.payload) = (!self.hex, !self.hex, Pager::default())
+            }
             (Command::Journey, Some((topic, id))) => {
                 cx.open(JourneyScreen::new(
                     topic.clone(),
@@ -246,22 +248,22 @@ impl Screen for MessageScreen {
     }
 
     fn view(&self, canvas: &mut Canvas, area: Rect) {
+        // A hex dump needs the whole of a narrow screen.
+        if area.width < WIDE && self.hex && self.payload_focused {
+            return self.draw_payload(canvas, area);
+        }
         let fields_width = if area.width >= WIDE { 56 } else { 42 };
         let [fields, mut body] =
             area.layout(&Layout::horizontal([Constraint::Length(fields_width), Constraint::Fill(1)]));
-        let inside = canvas.panel(
-            fields,
-            line(if self.payload_focused { Tone::Plain } else { Tone::Title }, "Fields"),
-            Line::default(),
-        );
+        let inside = canvas.panel(fields, line(focus(!self.payload_focused), "Fields"), Line::default());
         let rows = self.items().into_iter().map(|item| match item.value {
             Some(value) => label(&format!(" {}", item.name), LABEL)
                 .and(if item.filter.is_some() { Tone::Accent } else { Tone::Plain }, value),
             None => line(Tone::Strong, item.name),
         });
-        self.field.draw(canvas, inside, &rows.collect::<Vec<_>>());
+        canvas.pane(!self.payload_focused, |canvas| self.field.draw(canvas, inside, &rows.collect::<Vec<_>>()));
         if let Some((entry, index, _)) =
-            self.opened().filter(|(entry, ..)| entry.messages.len() > 1 && area.height >= 30)
+            self.opened().filter(|(entry, ..)| entry.messages.len() > 1 && area.height >= 27)
         {
             let rows = Constraint::Length(entry.messages.len().min(10) as u16 + 2);
             let [batch, rest] = body.layout(&Layout::vertical([rows, Constraint::Fill(1)]));
