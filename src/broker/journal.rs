@@ -133,8 +133,10 @@ impl Journal {
 
     fn needs_sync(&self) -> bool {
         let Waiting { replies, callbacks, removed_streams } = &self.waiting;
-        !(self.publishing.is_empty() && self.touched.is_empty() && self.records.is_empty())
-            || !(replies.is_empty() && callbacks.is_empty() && removed_streams.is_empty())
+        let has_changes = !(self.publishing.is_empty() && self.touched.is_empty() && self.records.is_empty());
+        let is_awaited = !(replies.is_empty() && callbacks.is_empty() && removed_streams.is_empty());
+        has_changes
+            || is_awaited
             || self.checkpoint == Checkpointing::Requested
             || self.settling
     }

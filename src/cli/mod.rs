@@ -2,6 +2,7 @@
 
 mod context;
 mod contexts;
+mod manuals;
 mod output;
 mod serve;
 mod setting_flags;
@@ -62,6 +63,8 @@ enum Command {
     Messaging(messaging::Command),
     #[command(flatten)]
     Storage(storage::Command),
+    #[command(flatten)]
+    Manuals(manuals::Command),
     /// Save the options that reach a cluster under a name, for --context
     #[command(subcommand)]
     Contexts(contexts::Command),
@@ -133,6 +136,7 @@ async fn run(Cli { command, console, context }: Cli) -> Result<Exit> {
         Some(Command::Functions(command)) => functions::run(command, &context).await,
         Some(Command::Traffic(command)) => traffic::run(command, &context).await,
         Some(Command::Messaging(command)) => messaging::run(command, &context).await,
+        Some(Command::Manuals(command)) => manuals::run(command),
         Some(Command::Storage(command)) => storage::run(command, &context).await,
         Some(Command::Tokens(command)) => tokens::run(command, &context),
     }

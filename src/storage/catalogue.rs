@@ -30,6 +30,7 @@ const PAGES_BY_SEGMENT: TableDefinition<(u64, u64, u64), ()> = TableDefinition::
 const LIVE_BYTES: TableDefinition<u64, u64> = TableDefinition::new("live_bytes");
 
 pub(super) type PageKey = (u64, u64);
+type Values = Vec<(Vec<u8>, Vec<u8>)>;
 
 pub(super) struct Catalogue(Database);
 
@@ -38,7 +39,7 @@ pub(super) struct Catalogue(Database);
 pub(super) struct Contents {
     /// Where replay starts.
     pub position: Position,
-    pub values: Vec<(Vec<u8>, Vec<u8>)>,
+    pub values: Values,
     pub extents: Vec<(u64, Extent)>,
     pub live_bytes: BTreeMap<SegmentId, u64>,
 }
@@ -93,7 +94,7 @@ fn value_checksum(key: &[u8], value: &[u8]) -> [u8; 4] {
     (crc32_iscsi(key).rotate_left(1) ^ crc32_iscsi(value)).to_le_bytes()
 }
 
-fn sound_values(read: &ReadTransaction) -> Result<Vec<(Vec<u8>, Vec<u8>)>, Error> {
+fn sound_values(read: &ReadTransaction) -> Result<Values, Error> {
     let values = read.open_table(VALUES)?;
     let sound = values.iter()?.map_while(Result::ok).filter_map(|(key, stored)| {
         let (value, checksum) = stored.value().split_last_chunk()?;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 
-use super::catalogue::{self, Catalogue, Contents};
+use super::catalogue::{self, Catalogue, Contents, PageKey};
 use super::format::{self, FIRST_COMMIT, Position, SegmentHeader};
 use super::recovery::{Saved, apply_to_values};
 use super::run::Location;
@@ -167,7 +167,7 @@ fn consecutive(Extent { start, end }: Extent, mut found: BTreeMap<u64, RunRef>) 
 
 impl Scan {
     /// What can be read of it, the ends of the runs that it knows to be lost, and whether it is whole.
-    fn read_catalogue(&mut self, disk: &dyn Disk) -> Result<(Contents, BTreeSet<(u64, u64)>, bool), Error> {
+    fn read_catalogue(&mut self, disk: &dyn Disk) -> Result<(Contents, BTreeSet<PageKey>, bool), Error> {
         let what = match disk
             .list()?
             .iter()
@@ -203,7 +203,8 @@ impl Scan {
         };
         let mut reached = FIRST_COMMIT as usize;
         if !id.is_log() {
-            return Ok(self.pick_up_records(id, &bytes, reached..bytes.len()));
+            self.pick_up_records(id, &bytes, reached..bytes.len());
+return Ok(());
         }
         let commits: Vec<_> = format::commits_from(&bytes, salt, reached).collect();
         let recorded =

@@ -3,7 +3,7 @@
 pub mod batch;
 pub mod compression;
 pub mod entry;
-pub(crate) mod fields;
+mod fields;
 pub mod frame;
 pub mod hashing;
 mod message_id;
