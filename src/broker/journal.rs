@@ -135,10 +135,7 @@ impl Journal {
         let Waiting { replies, callbacks, removed_streams } = &self.waiting;
         let has_changes = !(self.publishing.is_empty() && self.touched.is_empty() && self.records.is_empty());
         let is_awaited = !(replies.is_empty() && callbacks.is_empty() && removed_streams.is_empty());
-        has_changes
-            || is_awaited
-            || self.checkpoint == Checkpointing::Requested
-            || self.settling
+        has_changes || is_awaited || self.checkpoint == Checkpointing::Requested || self.settling
     }
 
     /// When the next commit is due.

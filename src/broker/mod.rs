@@ -27,6 +27,7 @@ mod keys;
 mod log;
 mod meter;
 mod namespaces;
+mod overrides;
 mod policies;
 mod producing;
 mod publishing;

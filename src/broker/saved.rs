@@ -20,6 +20,7 @@ use crate::wire::TopicName;
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Key {
     LastLedger,
+    Overrides,
     Tenant(String),
     Namespace(String),
     /// Both by the topic's name without its partition.
@@ -51,6 +52,7 @@ impl State {
     pub(super) fn saved_value(&mut self, key: &Key) -> Option<Bytes> {
         Some(match key {
             Key::LastLedger => to_json(&self.context.last_ledger),
+            Key::Overrides => to_json(&self.overrides),
             Key::Tenant(name) => to_json(self.tenants.get(name)?),
             Key::Namespace(name) => to_json(self.namespaces.get(name)?),
             Key::TopicConfig(name) => to_json(self.topic_configs.get(name)?),
@@ -106,6 +108,14 @@ impl State {
         }
         match key {
             Key::LastLedger => self.context.last_ledger = from_json(value)?,
+            Key::Overrides => {
+                // Only the admin API can remove them, so they must not stop the start.
+                if let Err(error) = self.apply_overrides(from_json(value)?) {
+                    tracing::warn!(
+                        "dropping the settings changed through the admin API, which broker.conf contradicts: {error}"
+                    );
+                }
+            }
             Key::Tenant(name) => _ = self.tenants.insert(name, from_json(value)?),
             Key::Namespace(name) => _ = self.namespaces.insert(name, from_json(value)?),
             Key::TopicConfig(name) => _ = self.topic_configs.insert(name, from_json(value)?),

@@ -39,6 +39,9 @@ pub struct State {
     pub(super) schemas: BTreeMap<TopicName, SchemaHistory>,
     /// By connection and the id that its client chose.
     pub(super) watchers: BTreeMap<(u64, u64), Watcher>,
+    /// From `broker.conf`, and what an operator has put over that.
+    pub(super) configured: Arc<Settings>,
+    pub(super) overrides: BTreeMap<String, String>,
     pub(super) service_url: String,
     pub(super) service_url_tls: Option<String>,
     pub(super) access: Arc<Access>,
@@ -62,7 +65,7 @@ impl State {
         let context = Context {
             now_us,
             log: Log::new(store, parts.chain, parts.settings.cache_bytes()),
-            settings: parts.settings,
+            settings: parts.settings.clone(),
             interceptor: parts.interceptor,
             connections: Default::default(),
             journal: Journal::default(),
@@ -79,6 +82,8 @@ impl State {
             topic_configs: BTreeMap::new(),
             schemas: BTreeMap::new(),
             watchers: BTreeMap::new(),
+            configured: parts.settings,
+            overrides: BTreeMap::new(),
             service_url: parts.service_url,
             service_url_tls: None,
             access: Arc::default(),

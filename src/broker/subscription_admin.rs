@@ -39,7 +39,10 @@ impl Topic {
 impl State {
     pub fn subscriptions(&mut self, topic: &TopicName) -> Result<Vec<String>> {
         let mut names = BTreeSet::new();
-        self.for_each_part(topic, |part, _| { names.extend(part.subscriptions.keys().map(|name| name.to_string())); Ok(()) })?;
+        self.for_each_part(topic, |part, _| {
+            names.extend(part.subscriptions.keys().map(|name| name.to_string()));
+            Ok(())
+        })?;
         Ok(names.into_iter().collect())
     }
 
@@ -111,7 +114,10 @@ impl State {
             true => Ok(()),
             false => Err(ErrorKind::Precondition.because("Subscription has active connected consumers")),
         })?;
-        self.with_subscription(topic, name, |part, context| { part.remove_subscription(name, context); Ok(()) })
+        self.with_subscription(topic, name, |part, context| {
+            part.remove_subscription(name, context);
+            Ok(())
+        })
     }
 
     pub fn set_subscription_properties(
@@ -122,7 +128,8 @@ impl State {
     ) -> Result<()> {
         self.with_target((topic, name, Target::At(MessageId::LATEST)), |subscription, _, context| {
             subscription.properties = properties.clone();
-            subscription.save(context); Ok(())
+            subscription.save(context);
+            Ok(())
         })
     }
 
@@ -135,7 +142,8 @@ impl State {
                 let word = |word: u32| u64::MAX.unbounded_shl(index.saturating_sub(64 * word)) as i64;
                 unacked = (0..messages.div_ceil(64)).map(word).collect();
             }
-            subscription.move_to(entry, &unacked, context); Ok(())
+            subscription.move_to(entry, &unacked, context);
+            Ok(())
         })
     }
 
@@ -144,7 +152,8 @@ impl State {
     pub fn remove_before(&mut self, topic: &TopicName, name: &str, target: Target, why: Removal) -> Result<u64> {
         let mut messages = 0;
         self.with_target((topic, name, target), |subscription, entry, context| {
-            messages += subscription.remove_before(entry, why, context); Ok(())
+            messages += subscription.remove_before(entry, why, context);
+            Ok(())
         })?;
         Ok(messages)
     }

@@ -129,7 +129,10 @@ impl Disk for SimulatedDisk {
     fn open(&self, name: &str, access: Access) -> io::Result<Arc<dyn File>> {
         if access != Access::Read && !self.current().contains_key(name) {
             let file = Arc::new(SimulatedFile { contents: Mutex::default(), faults: self.faults.clone() });
-            self.change_folder(|folder| { folder.insert(name.into(), file); Some(()) })?;
+            self.change_folder(|folder| {
+                folder.insert(name.into(), file);
+                Some(())
+            })?;
         }
         let file = self.current().remove(name).ok_or(io::ErrorKind::NotFound)?;
         Ok(Arc::new(Handle { file, is_log: access == Access::Blocks }))

@@ -204,7 +204,7 @@ impl Scan {
         let mut reached = FIRST_COMMIT as usize;
         if !id.is_log() {
             self.pick_up_records(id, &bytes, reached..bytes.len());
-return Ok(());
+            return Ok(());
         }
         let commits: Vec<_> = format::commits_from(&bytes, salt, reached).collect();
         let recorded =

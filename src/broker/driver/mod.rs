@@ -149,6 +149,7 @@ impl Broker {
         }
     }
 
+    /// As in `broker.conf`. [`State::settings`] has what an operator changed since.
     pub fn settings(&self) -> &Settings {
         &self.0.settings
     }

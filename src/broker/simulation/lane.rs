@@ -141,7 +141,10 @@ impl Lane {
 
     /// Has one consumer do one thing.
     pub fn consume(&mut self, random: &mut Rng, rig: &mut Rig) -> Result<()> {
-        let Some(connection) = random.choice(self.clients.keys().copied()) else { self.join(random, rig); return Ok(()); };
+        let Some(connection) = random.choice(self.clients.keys().copied()) else {
+            self.join(random, rig);
+            return Ok(());
+        };
         let held: Vec<_> = self.clients[&connection].holds.iter().copied().collect();
         let some: Vec<_> = held.iter().copied().filter(|_| random.u8(..3) > 0).collect();
         match random.u8(..100) {

@@ -1,15 +1,17 @@
 //! The one cluster, its one broker, and lookup, which always finds that broker.
 
+use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::http::header::HOST;
 use axum::http::uri::Authority;
 use axum::response::IntoResponse;
-use axum::routing::get;
+use axum::routing::{delete, get, post};
 use serde_json::{Value, json};
 
 use super::Router;
 use super::call::Call;
 use super::reply::{Refusal, Reply, Result, show};
+use crate::broker::Settings;
 
 /// All of a namespace's topics are in one bundle.
 pub(super) const BUNDLE: [&str; 2] = ["0x00000000", "0xffffffff"];
@@ -26,8 +28,10 @@ pub(super) fn routes() -> Router {
         .route("/admin/v2/brokers/health", get(health))
         .route("/admin/v2/brokers/ready", get(async || "ok"))
         .route("/admin/v2/brokers/version", get(async || env!("CARGO_PKG_VERSION")))
-        .route("/admin/v2/brokers/configuration", get(async || show(json!([]))))
-        .route("/admin/v2/brokers/configuration/values", get(async || show(json!({}))))
+        .route("/admin/v2/brokers/configuration", get(async || show(Settings::dynamic_keys())))
+        .route("/admin/v2/brokers/configuration/values", get(async |call: Call| show(call.state().overrides())))
+        .route("/admin/v2/brokers/configuration/{key}", delete(remove_override))
+        .route("/admin/v2/brokers/configuration/{key}/{value}", post(set_override))
         .route("/admin/v2/brokers/configuration/runtime", get(settings))
         .route(LOOKUP, get(lookup))
         .route(&format!("{LOOKUP}/bundle"), get(async || BUNDLE.join("_")))
@@ -99,8 +103,16 @@ async fn health(call: Call) -> Reply {
     Ok("ok".into_response())
 }
 
+async fn set_override(Path((key, value)): Path<(String, String)>, call: Call) -> Reply {
+    call.change(|state| state.override_setting(&key, Some(&value))).await
+}
+
+async fn remove_override(Path(key): Path<String>, call: Call) -> Reply {
+    call.change(|state| state.override_setting(&key, None)).await
+}
+
 async fn settings(call: Call) -> Reply {
-    let mut settings = json!(call.node.broker.settings());
+    let mut settings = json!(call.state().settings());
     for value in settings.as_object_mut().into_iter().flat_map(|settings| settings.values_mut()) {
         *value = match value.take() {
             text @ Value::String(_) => text,

@@ -26,7 +26,6 @@ const FEATURES: &[(&str, &str)] = &[
     ("persistence", BOOKKEEPER),
     ("bookies", BOOKKEEPER),
     ("inactivetopicpolicies", "deleting inactive topics"),
-    ("configuration", "changing settings while it runs: edit broker.conf and restart"),
 ];
 
 pub(super) async fn refuse(method: Method, uri: Uri) -> Refusal {

@@ -57,7 +57,10 @@ fn record() {
     let code = parkes.scratch().join("counter.py");
     fs::write(&code, COUNTER).unwrap();
     let function = "--name count --classname counter.Counter --inputs words --output shouts --compression-type ZLIB";
-    run(&parkes, &format!("functions create --py {} {function} --processing-guarantees EFFECTIVELY_ONCE", code.display()));
+    run(
+        &parkes,
+        &format!("functions create --py {} {function} --processing-guarantees EFFECTIVELY_ONCE", code.display()),
+    );
     run(&parkes, "defaults set compressionType=ZSTD --yes");
     ["one\n", "two\n"].iter().for_each(|line| parkes.produce_lines("words", line));
     parkes.consume_lines("words", "partway", 1);

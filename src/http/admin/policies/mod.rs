@@ -54,7 +54,7 @@ fn policies_at(call: &Call, level: Level) -> Result<Policies> {
     let (state, applied) = (call.state(), call.flag("applied"));
     if level == Level::Namespace {
         let own = state.namespace_policies(&call.namespace())?;
-        return Ok(if applied { own.or(&call.node.broker.settings().policies()) } else { own.clone() });
+        return Ok(if applied { own.or(&state.settings().policies()) } else { own.clone() });
     }
     let topic = call.topic()?;
     let own = state.topic_policies(&topic)?;
