@@ -40,6 +40,8 @@ fn consumer_config(definition: &Definition, instance: u32, topic: &str, spec: &I
         name: Some(format!("{name}-{instance}")),
         properties: spec.consumer_properties.clone().into_iter().flatten().chain(metadata(name, instance)).collect(),
         receiver_queue_size: spec.receiver_queue_size.unwrap_or(default_queue),
+        max_total_receiver_queue_bytes: 64 << 20,
+        first_fetch: 16,
         ack_receipts: matches!(config.guarantee(), Guarantee::AtMostOnce | Guarantee::EffectivelyOnce),
         ..ConsumerConfig::default()
     }

@@ -208,7 +208,10 @@ impl Host {
         let read = tokio::select! {
             biased;
             read = self.socket.read_buf(&mut self.inbox) => read?,
-            () = self.process.ended() => 0,
+            // Its last frame may be in the socket before the reactor has said so.
+            () = self.process.ended() => {
+                timeout(STOP_PATIENCE, self.socket.read_buf(&mut self.inbox)).await.unwrap_or(Ok(0))?
+            }
         };
         if read == 0 { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
     }
