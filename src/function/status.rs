@@ -103,6 +103,9 @@ pub struct InstanceStatus {
     pub restarts: u64,
     pub counters: Counters,
     pub last_minute: Counters,
+    /// The back end counts neither outputs nor dead letters.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outputs_unknown: bool,
     pub last_call_ms: Option<u64>,
     /// Oldest first.
     pub latest_user_errors: Vec<Failure>,

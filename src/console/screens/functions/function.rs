@@ -38,6 +38,10 @@ pub struct FunctionScreen {
     pager: Pager,
 }
 
+fn outputs(instance: &InstanceStatus, count: u64) -> Cell<'_> {
+    if instance.outputs_unknown { Cell::maybe(None) } else { Cell::count(count) }
+}
+
 impl Row for InstanceStatus {
     const COLUMNS: &'static [Column<Self>] = &[
         Column::number("ID", 2, |it| Cell::text(it.id.to_string())),
@@ -56,8 +60,8 @@ impl Row for InstanceStatus {
         Column::number("ERRORS", 6, |it| Cell::count(it.counters.user_errors + it.counters.system_errors)),
         Column::number("RESTARTS", 8, |it| Cell::count(it.restarts)),
         Column::number("LAST CALL", 9, |it| Cell::age(it.last_call_ms.map(|ms| timestamp(ms * 1000)))),
-        optional(1, Column::number("SENT", 7, |it| Cell::count(it.counters.sent))),
-        optional(1, Column::number("DEAD LETTERS", 12, |it| Cell::count(it.counters.dead_lettered))),
+        optional(1, Column::number("SENT", 7, |it| outputs(it, it.counters.sent))),
+        optional(1, Column::number("DEAD LETTERS", 12, |it| outputs(it, it.counters.dead_lettered))),
     ];
 
     fn identity(&self) -> String {

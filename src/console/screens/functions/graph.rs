@@ -290,7 +290,10 @@ fn detail(FunctionView { function, status }: &FunctionView, canvas: &Canvas) -> 
         ),
         fact(
             "Processed",
-            format!("{}; sent {}, dead-lettered {}", count(processed), count(sent), count(dead_lettered)),
+            match status.instances.iter().any(|instance| instance.outputs_unknown) {
+                true => format!("{}; its outputs are not counted here", count(processed)),
+                false => format!("{}; sent {}, dead-lettered {}", count(processed), count(sent), count(dead_lettered)),
+            },
         ),
         fact("Own settings", if custom.is_empty() { "none: all seven are inherited" } else { &custom }),
     ];

@@ -141,6 +141,7 @@ fn instance(Numbered { instance_id, status }: Numbered, stats: &Stats) -> Instan
             avg_process_latency: Some(status.average_latency),
         }),
         last_minute: metered.map(|it| Counters::from(&it.metrics.last_minute)).unwrap_or_default(),
+        outputs_unknown: true,
         last_call_ms: Some(status.last_invocation_time).filter(|time| *time > 0),
         latest_user_errors: failures(status.latest_user_exceptions),
         latest_system_errors: failures(status.latest_system_exceptions),
