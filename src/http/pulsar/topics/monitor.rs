@@ -98,7 +98,8 @@ impl Watched {
         let detail = self.detail.as_ref().filter(|detail| !detail.is_from_bulk);
         let before = detail.map(|detail| Glance::from(&detail.stats));
         let has_changed = before.as_ref().is_none_or(|before| before.differs(&self.glance));
-        if !self.glance.has_clients() && !(has_changed && has_just_been_seen && self.is_live) {
+        let is_safe = self.glance.has_clients() || (has_changed && has_just_been_seen && self.is_live);
+        if !is_safe {
             return None;
         }
         let age = detail.map_or(BULK_STATS, |detail| detail.read.elapsed());

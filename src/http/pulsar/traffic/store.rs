@@ -23,11 +23,14 @@ use crate::wire::{Entry, MessageId, TopicName};
 const MAX_ENTRIES: usize = 1024;
 const MAX_BYTES: usize = 64 << 20;
 
+/// A topic, or each of its partitions.
+type Parts = Arc<Vec<(TopicName, Detail)>>;
+
 pub struct ClusterStore {
     monitor: Arc<Monitor>,
     client: Client,
     runtime: Handle,
-    details: Mutex<HashMap<TopicName, Arc<Vec<(TopicName, Detail)>>>>,
+    details: Mutex<HashMap<TopicName, Parts>>,
     /// Ledger ids are unique in a cluster.
     entries: Mutex<HashMap<MessageId, Option<Bytes>>>,
 }
@@ -37,7 +40,7 @@ impl ClusterStore {
         Self { monitor, client, runtime: Handle::current(), details: Mutex::default(), entries: Mutex::default() }
     }
 
-    fn details(&self, topic: &TopicName) -> Arc<Vec<(TopicName, Detail)>> {
+    fn details(&self, topic: &TopicName) -> Parts {
         let read = || Arc::new(self.runtime.block_on(self.monitor.details(topic)).unwrap_or_default());
         self.details.lock().entry(topic.clone()).or_insert_with(read).clone()
     }

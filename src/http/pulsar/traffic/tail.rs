@@ -18,11 +18,13 @@ const MAX_TOPICS: usize = 64;
 /// A reader closes once nobody has asked for its events for this long.
 const LINGER: Duration = Duration::from_secs(5);
 
+/// The way to tell a reader that it is still wanted, and its task.
+type Tail = (Arc<Notify>, AbortOnDropHandle<()>);
+
 pub struct Tails {
     client: Client,
     recorder: Recorder,
-    /// Each with the way to tell it that it is still wanted.
-    readers: tokio::sync::Mutex<HashMap<TopicName, (Arc<Notify>, AbortOnDropHandle<()>)>>,
+    readers: tokio::sync::Mutex<HashMap<TopicName, Tail>>,
 }
 
 impl Tails {
