@@ -135,8 +135,9 @@ impl Subscription {
             self.settle(entry..entry + 1, None, spans, log);
             return None;
         };
-        if let Some(holder) = holder {
-            self.count_unacked(holder.consumer, -i64::from(messages));
+        match holder {
+            Some(holder) => self.count_unacked(holder.consumer, -i64::from(messages)),
+            None => self.release_from_active(entry, messages.into()),
         }
         let unacked = self.cursor.partial(entry).filter(|_| messages > 0)?.unacked.clone();
         Some(PartialAck { id: MessageId::new(self.ledger as i64, entry as i64), messages, unacked })
@@ -153,9 +154,12 @@ impl Subscription {
                     (piece.clone(), self.release(piece, holder))
                 }
                 _ => {
-                    let piece = unacked.start..held.map_or(unacked.end, |(held, _)| held.start);
+                    let end = held.map_or(unacked.end, |(held, _)| held.start);
+                    let piece = unacked.start..if unacked.start < self.read { end.min(self.read) } else { end };
                     self.replay.remove(piece.clone());
-                    (piece.clone(), self.unacked_messages(piece, log))
+                    let messages = self.unacked_messages(piece.clone(), log);
+                    self.release_from_active(piece.start, messages);
+                    (piece, messages)
                 }
             };
             if !self.redeliveries.is_empty() {
@@ -172,6 +176,13 @@ impl Subscription {
             true if self.cursor.has_unsaved() => context.journal.amend(self.key(), context.now_ms()),
             true => {}
             false => self.cursor.forget_unsaved(),
+        }
+    }
+
+    /// Saturates, as a reader with hash ranges or a compacted view is not sent all that dispatch passes.
+    fn release_from_active(&mut self, entry: u64, messages: u64) {
+        if !self.is_shared() && entry < self.read {
+            self.unacked = self.unacked.saturating_sub(messages);
         }
     }
 
@@ -202,7 +213,7 @@ impl Subscription {
     fn redeliver(&mut self, key: ConsumerKey, request: proto::Redeliver, context: &mut Context) {
         let spans = match self.is_shared() {
             true => self.redeliver_held(key, &request.message_ids),
-            false if self.active == Some(key) => self.rewind(&mut context.log),
+            false if self.active == Some(key) => self.redeliver_all(&mut context.log),
             false => Vec::new(),
         };
         let Some(consumer) = self.consumers.get_mut(&key) else { return };
@@ -216,9 +227,9 @@ impl Subscription {
         }
     }
 
-    fn rewind(&mut self, log: &mut Log) -> Vec<Span> {
+    fn redeliver_all(&mut self, log: &mut Log) -> Vec<Span> {
         let first = self.cursor.first_unacked();
-        let delivered = first..std::mem::replace(&mut self.read, first).max(first);
+        let delivered = first..self.rewind().max(first);
         let spans = self.cursor.unacked(&delivered);
         let spans = spans.map(|entries| span(self.ledger, entries.clone(), self.unacked_messages(entries, log)));
         spans.collect()

@@ -62,12 +62,23 @@ impl Compaction {
 }
 
 impl Log {
+    /// The first run of a compacted view with an id at or after `entry`.
+    fn compacted_run(&mut self, stream: u64, entry: u64) -> Result<Option<Arc<Entries>>> {
+        // Readers go through a view entry by entry, so the last run found is usually the one.
+        let holds = |run: &Entries| (run.bytes(run.ids().start).get_u64_le()..=run.run.stamp).contains(&entry);
+        if let Some((_, run)) = self.last_compacted.as_ref().filter(|(last, run)| *last == stream && holds(run)) {
+            return Ok(Some(run.clone()));
+        }
+        let Some(found) = self.store.search(stream, |run| run.stamp >= entry)? else { return Ok(None) };
+        let run = self.entries_from(stream, found.run.extent.start.entries)?;
+        self.last_compacted = run.clone().map(|run| (stream, run));
+        Ok(run)
+    }
+
     /// The run with the first entry at or after `entry` that is left, in the compacted view if one is given.
     pub fn view(&mut self, ledger: u64, compacted: Option<Compacted>, mut entry: u64) -> Result<Option<Arc<Entries>>> {
         if let Some(view) = compacted.filter(|view| entry < view.horizon) {
-            let found =
-                self.store.search(view.stream, |run| run.stamp >= entry)?.map(|found| found.run.extent.start.entries);
-            if let Some(run) = found.map(|first| self.entries_from(view.stream, first)).transpose()?.flatten() {
+            if let Some(run) = self.compacted_run(view.stream, entry)? {
                 let index = run.partition_point(|mut bytes| bytes.get_u64_le() < entry);
                 let mut bytes = run.bytes(index);
                 let id = bytes.get_u64_le();
@@ -101,10 +112,11 @@ impl Topic {
         self.facts.compacted.map(|view| view.horizon).or(expected.then_some(0))
     }
 
-    pub fn compact_if_due(&mut self, context: &mut Context) -> Result<()> {
+    pub fn compact_if_due(&mut self, retry: bool, context: &mut Context) -> Result<()> {
         let Some(threshold @ 1..) = self.policies.compaction_threshold else { return Ok(()) };
         let before = context.log.before(self.facts.ledger, self.uncompacted_from().unwrap_or(0));
-        let is_idle = matches!(self.compaction.status, CompactionStatus::NotRun | CompactionStatus::Success);
+        let has_failed = matches!(self.compaction.status, CompactionStatus::Error(_));
+        let is_idle = self.compaction.job.is_none() && (retry || !has_failed);
         if is_idle && context.log.store.extent(self.facts.ledger).end.bytes - before.bytes > threshold {
             self.start_compaction(context)?;
         }

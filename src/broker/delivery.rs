@@ -119,6 +119,8 @@ impl Subscription {
         if shared && persistent {
             self.count_unacked(key, sent.messages as i64);
             self.hold(key, run, first..end, hash);
+        } else if persistent {
+            self.unacked += sent.messages;
         }
         end
     }

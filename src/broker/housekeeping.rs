@@ -116,7 +116,7 @@ impl Topic {
         }
         self.delete_expired_subscriptions(context);
         self.expire(context)?;
-        self.compact_if_due(context)
+        self.compact_if_due(slow_checks, context)
     }
 
     fn delete_expired_subscriptions(&mut self, context: &mut Context) {

@@ -20,6 +20,8 @@ const DELIVERED_BYTES: usize = 512 * 1024;
 pub(super) struct Log {
     pub store: Store,
     pub chain: Chain,
+    /// With its stream.
+    pub last_compacted: Option<(u64, Arc<Entries>)>,
     cache: FxHashMap<RunKey, Arc<Entries>>,
     awaited: Shelf,
     /// Runs that no subscription waits for. They go soon, while their memory is still in the processor's cache.
@@ -42,11 +44,16 @@ pub(super) struct Place {
     pub stored_ms: u64,
 }
 
+/// The share of a run's bytes that its first `entries` would have if all were of one size.
+fn bytes_into(run: Tally, entries: u64) -> u64 {
+    run.bytes * entries / run.entries
+}
+
 impl Log {
     pub fn new(store: Store, chain: Chain, cache_limit: usize) -> Self {
         let shelf = |limit| Shelf { oldest_first: VecDeque::new(), bytes: 0, limit };
         let (awaited, delivered) = (shelf(cache_limit), shelf(cache_limit.min(DELIVERED_BYTES)));
-        Self { store, chain, cache: FxHashMap::default(), awaited, delivered }
+        Self { store, chain, last_compacted: None, cache: FxHashMap::default(), awaited, delivered }
     }
 
     /// Caches a run until [`Self::shelve`] says for how long.
@@ -133,7 +140,7 @@ impl Log {
         {
             return start + entries.tally(start.entries..entry);
         }
-        start + Tally { entries: into, messages: into, bytes: size.bytes * into / size.entries }
+        start + Tally { entries: into, messages: into, bytes: bytes_into(size, into) }
     }
 
     pub fn messages_in(&mut self, stream: u64, entries: Range<u64>) -> u64 {
@@ -147,7 +154,7 @@ impl Log {
                 let (start, size) = (run.extent.start, run.extent.size());
                 Place {
                     entry,
-                    bytes_before: start.bytes + size.bytes * (entry - start.entries) / size.entries,
+                    bytes_before: start.bytes + bytes_into(size, entry - start.entries),
                     stored_ms: run.stamp,
                 }
             });

@@ -41,6 +41,7 @@ mod settings;
 mod simulation;
 mod state;
 mod stats;
+mod subscribing;
 mod subscription;
 mod subscription_admin;
 mod topic;

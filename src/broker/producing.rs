@@ -153,7 +153,8 @@ impl Topic {
 
     fn start(&mut self, mut producer: Producer, context: &mut Context) -> Command {
         if producer.info.access_mode != AccessMode::Shared {
-            producer.topic_epoch = producer.topic_epoch.or(Some(self.facts.epoch.map_or(0, |epoch| epoch + 1)));
+            producer.topic_epoch =
+                producer.topic_epoch.or(Some(self.facts.epoch.map_or(0, |epoch| epoch.saturating_add(1))));
             self.facts.epoch = producer.topic_epoch;
             self.save(context);
         }

@@ -17,6 +17,9 @@ use crate::storage::{Record, Tally};
 use crate::wire::per_message::{Receipt, SendHeader};
 use crate::wire::{self, Command, Entry, MessageId, ServerError, proto};
 
+/// However many messages a send claims to hold, it holds a topic up no longer than this.
+const LONGEST_PAUSE_US: u64 = 20_000_000;
+
 /// A topic's sends that wait for their answers, in the order in which they came.
 #[derive(Default)]
 pub(super) struct Sends {
@@ -68,7 +71,8 @@ impl Throttle {
         }
         let cost = |amount: u64, limit: i64| if limit > 0 { (amount * 1_000_000).div_ceil(limit as u64) } else { 0 };
         let cost_us = cost(messages.into(), rate.messages).max(cost(bytes as u64, rate.bytes));
-        self.paid_until_us = self.paid_until_us.max(now_us.saturating_sub(1_000_000)) + cost_us;
+        let paid_until_us = self.paid_until_us.max(now_us.saturating_sub(1_000_000)) + cost_us;
+        self.paid_until_us = paid_until_us.min(now_us + LONGEST_PAUSE_US);
         let next_us = self.paid_until_us + cost_us.min(1_000_000);
         (next_us > now_us).then(|| next_us.div_ceil(1000))
     }

@@ -11,12 +11,12 @@ use crate::wire::TopicName;
 
 /// How much is kept of what nobody needs.
 #[derive(Clone, Copy)]
-struct Allowance {
+struct Kept {
     age_ms: u64,
     bytes: u64,
 }
 
-impl From<Retention> for Allowance {
+impl From<Retention> for Kept {
     fn from(retention: Retention) -> Self {
         let scaled =
             |amount: i64, unit: u64| u64::try_from(amount).map_or(u64::MAX, |amount| amount.saturating_mul(unit));
@@ -53,10 +53,9 @@ impl State {
         let budget =
             if context.totals.disk_full { 0 } else { u64::from(context.settings.recent_messages_size_in_mb) << 20 };
         let bytes = fair_share(recent.iter().map(|(_, _, bytes)| *bytes).collect(), budget);
-        let allowance =
-            Allowance { age_ms: u64::from(context.settings.recent_messages_time_in_minutes) * 60_000, bytes };
+        let kept = Kept { age_ms: u64::from(context.settings.recent_messages_time_in_minutes) * 60_000, bytes };
         for (topic, needed_from, unneeded_bytes) in recent {
-            topic.retain_or_log(needed_from, unneeded_bytes, allowance, context);
+            topic.retain_or_log(needed_from, unneeded_bytes, kept, context);
         }
     }
 
@@ -72,8 +71,8 @@ impl State {
             if let Some(topic) = self.topics.named(&name)
                 && let Some((needed_from, unneeded_bytes)) = topic.unneeded(&mut self.context)
             {
-                let allowance = topic.policies.retention.unwrap_or_default().into();
-                topic.retain_or_log(needed_from, unneeded_bytes, allowance, &mut self.context);
+                let kept = topic.policies.retention.unwrap_or_default().into();
+                topic.retain_or_log(needed_from, unneeded_bytes, kept, &mut self.context);
             }
         }
     }
@@ -95,28 +94,22 @@ impl Topic {
         Some((needed_from, place.map_or(stored.end.bytes, |place| place.bytes_before) - stored.start.bytes))
     }
 
-    fn retain_or_log(&mut self, needed_from: u64, unneeded_bytes: u64, allowance: Allowance, context: &mut Context) {
-        if let Err(error) = self.retain(needed_from, unneeded_bytes, allowance, context) {
+    fn retain_or_log(&mut self, needed_from: u64, unneeded_bytes: u64, kept: Kept, context: &mut Context) {
+        if let Err(error) = self.retain(needed_from, unneeded_bytes, kept, context) {
             tracing::error!("cannot apply retention to {}: {error}", self.facts.name);
         }
     }
 
-    fn retain(
-        &mut self,
-        needed_from: u64,
-        unneeded_bytes: u64,
-        allowance: Allowance,
-        context: &mut Context,
-    ) -> Result<()> {
-        let (ledger, since_ms) = (self.facts.ledger, context.now_ms().saturating_sub(allowance.age_ms));
+    fn retain(&mut self, needed_from: u64, unneeded_bytes: u64, kept: Kept, context: &mut Context) -> Result<()> {
+        let (ledger, since_ms) = (self.facts.ledger, context.now_ms().saturating_sub(kept.age_ms));
         let (stored, log) = (context.log.store.extent(ledger), &mut context.log);
         let mut keep_from = stored.start.entries;
         if log.place(ledger, keep_from, &mut self.oldest).is_some_and(|oldest| oldest.stored_ms < since_ms) {
             keep_from = log.first_stored_since(ledger, since_ms)?;
         }
-        if unneeded_bytes > allowance.bytes {
+        if unneeded_bytes > kept.bytes {
             keep_from =
-                keep_from.max(log.first_within_last(ledger, stored.size().bytes - (unneeded_bytes - allowance.bytes))?);
+                keep_from.max(log.first_within_last(ledger, stored.size().bytes - (unneeded_bytes - kept.bytes))?);
         }
         let keep_from = keep_from.min(needed_from);
         if keep_from == stored.start.entries {

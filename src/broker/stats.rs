@@ -214,9 +214,8 @@ impl Subscription {
         for (holder, entries) in self.keys.blocked() {
             consumers[index[&holder]].blocking_entries += entries as u64;
         }
-        let mut unacked = self.unacked;
+        let unacked = self.unacked;
         if let Some(active) = self.active.map(|active| &mut consumers[index[&active]]) {
-            unacked = books.pending.saturating_sub(self.unread_messages(&mut context.log));
             (active.unacked, active.oldest_unacked) =
                 (unacked, Some(self.cursor.first_unacked()).filter(|_| unacked > 0));
         }

@@ -86,6 +86,7 @@ pub(super) struct Subscription {
     pub delayed: BTreeSet<(u64, u64)>,
     pub keys: KeyRouter,
     pub redeliveries: RangeMap<u64, u32>,
+    /// In messages, and for every type.
     pub unacked: u64,
     pub blocked: bool,
     /// For a consumer, and for all together. Zero is none.
@@ -103,6 +104,15 @@ pub(super) struct Subscription {
 /// Blocking starts at the limit and lifts at half of it.
 pub(super) fn is_blocked(was_blocked: bool, unacked: u64, limit: u64) -> bool {
     limit > 0 && (unacked >= limit || (was_blocked && unacked > limit / 2))
+}
+
+impl Consumer {
+    fn unregister(&self, reason: &str, context: &mut Context) {
+        context.interceptor.consumer_closed(context.now_us, &self.info, reason);
+        if let Some(connection) = context.connections.get_mut(&self.info.connection.id) {
+            connection.consumers.remove(&self.client_id);
+        }
+    }
 }
 
 impl Subscription {
@@ -175,13 +185,6 @@ impl Subscription {
         log.place(self.ledger, entry, &mut self.oldest)
     }
 
-    /// The unacked messages that dispatch has not reached.
-    pub fn unread_messages(&self, log: &mut Log) -> u64 {
-        let end = log.store.extent(self.ledger).end.entries;
-        let unread = self.read.min(end)..end;
-        self.cursor.unacked(&unread).map(|entries| self.unacked_messages(entries, log)).sum()
-    }
-
     /// Of entries that are all unacked.
     pub fn unacked_messages(&self, entries: Range<u64>, log: &mut Log) -> u64 {
         log.messages_in(self.ledger, entries.clone()).saturating_sub(self.cursor.partly_acked(entries))
@@ -224,40 +227,43 @@ impl Subscription {
         key
     }
 
-    pub fn leave(&mut self, key: ConsumerKey, reason: &str, context: &mut Context) -> Option<Consumer> {
-        if self.consumers.get(&key)?.unacked > 0 && self.consumers.len() > 1 {
+    pub fn leave(&mut self, key: ConsumerKey, reason: &str, context: &mut Context) {
+        if self.consumers.len() > 1 && self.consumers.get(&key).is_some_and(|consumer| consumer.unacked > 0) {
             self.requeue(key, 0..u64::MAX);
         }
-        let mut consumer = self.consumers.remove(&key)?;
-        context.interceptor.consumer_closed(context.now_us, &consumer.info, reason);
-        if let Some(connection) = context.connections.get_mut(&consumer.info.connection.id) {
-            connection.consumers.remove(&consumer.client_id);
-        }
+        let Some(consumer) = self.consumers.remove(&key) else { return };
+        consumer.unregister(reason, context);
         self.chunk_owners.retain(|_, owner| *owner != key);
         match self.sub_type {
             _ if self.consumers.is_empty() => self.forget_deliveries(),
-            Some(SubType::KeyShared) => self.keys.leave(key, std::mem::take(&mut consumer.queue), &mut self.consumers),
+            Some(SubType::KeyShared) => self.keys.leave(key, consumer.queue, &mut self.consumers),
             Some(SubType::Failover) => self.elect(context),
             _ => {}
         }
-        Some(consumer)
     }
 
     /// Tells every consumer's client to reconnect.
     pub fn close_consumers(&mut self, reason: &str, context: &mut Context) {
-        while let Some(consumer) =
-            self.consumers.keys().next().copied().and_then(|key| self.leave(key, reason, context))
-        {
+        self.forget_deliveries();
+        for consumer in std::mem::take(&mut self.consumers).into_values() {
+            consumer.unregister(reason, context);
             let close = proto::CloseConsumer { consumer_id: consumer.client_id, request_id: NO_REQUEST };
             context.journal.reply(consumer.info.connection.id, Command::CloseConsumer(close));
         }
     }
 
+    /// Dispatch starts again from the oldest unacked entry. Returns where it had come to.
+    pub fn rewind(&mut self) -> u64 {
+        self.unacked = 0;
+        std::mem::replace(&mut self.read, self.cursor.first_unacked())
+    }
+
     fn forget_deliveries(&mut self) {
-        self.read = self.cursor.first_unacked();
+        self.rewind();
+        self.chunk_owners.clear();
         (self.active, self.activation_ms, self.read_error) = (None, None, None);
         (self.pending, self.replay, self.delayed, self.keys, self.redeliveries) = Default::default();
-        (self.unacked, self.blocked) = (0, false);
+        self.blocked = false;
     }
 
     /// Makes `entry` the next to be delivered and forgets every ack. `unacked` picks messages within it.
@@ -295,7 +301,7 @@ impl Subscription {
 
     pub fn activate_if_due(&mut self, context: &mut Context) {
         if self.activation_ms.take_if(|due_ms| *due_ms <= context.now_ms()).is_some() {
-            self.read = self.cursor.first_unacked();
+            self.rewind();
             self.consumers.keys().for_each(|key| self.announce_active(*key, context));
         }
     }

@@ -21,6 +21,7 @@ const FULL_READ_BYTES: usize = 512 * 1024;
 const LARGE_READS_BYTES: usize = 256 * 1024 * 1024;
 /// How long a client has to read the last that was sent to it.
 const FAREWELL: Duration = Duration::from_secs(1);
+const FORGOTTEN_CHECK: Duration = Duration::from_secs(20);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// How many connections may be receiving a large frame at once.
@@ -67,12 +68,20 @@ impl Broker {
                     Ok(HungUp) => tokio::time::timeout(FAREWELL, writing).await.unwrap_or(Ok(())),
                     Err(error) => Err(error),
                 },
+                () = broker.forgotten(id) => Ok(()),
             };
             broker
                 .lock()
                 .disconnect(id, &ended.map_or_else(|error| error.to_string(), |()| "closed by the broker".into()));
         };
         self.0.connections.spawn_on(serve, &self.0.runtime);
+    }
+
+    /// A client that neither reads nor writes wakes nothing, so this notices that the keep-alive gave it up.
+    async fn forgotten(&self, id: u64) {
+        while self.lock().context.connections.contains_key(&id) {
+            tokio::time::sleep(FORGOTTEN_CHECK).await;
+        }
     }
 
     async fn read(&self, id: u64, mut reader: impl AsyncRead + Unpin) -> io::Result<HungUp> {

@@ -197,3 +197,16 @@ fn a_damaged_old_entry_is_reported_and_never_served() {
     let error = rig.state.topic_stats(&name("t")).unwrap().subscriptions.remove(0).read_error.unwrap();
     assert!(error.contains("fail their checksum"), "{error}");
 }
+
+#[test]
+fn a_send_that_claims_billions_of_messages_pauses_its_topic_only_briefly() {
+    let mut rig = rig(Settings { max_publish_rate_per_topic_in_messages: 100, ..Settings::default() });
+    let producer = rig.connect();
+    rig.send(producer, Command::Producer(proto::Producer { topic: "t".into(), ..Default::default() }));
+    let mut bytes = Vec::new();
+    crate::wire::frame::write(&mut bytes, &Command::Send(proto::Send { num_messages: Some(-1), ..Default::default() }));
+    assert!(rig.state.receive(producer, &mut &bytes[..], std::task::Waker::noop()).is_pending());
+    rig.idle(30).unwrap();
+    publish(&mut rig, "t", 1, b"");
+    assert_eq!(rig.state.stored_range(&name("t")).unwrap().1, 0..1);
+}
