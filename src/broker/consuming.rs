@@ -1,22 +1,13 @@
 //! Consumers' commands: subscribing, permits, seeking, questions about the topic, and leaving.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::commands::success;
 use super::connection::ConsumerRef;
-use super::context::Context;
-use super::cursor::Cursor;
 use super::error::{Error, ErrorKind, Result};
-use super::meter::Meter;
-use super::policies::at_limit;
 use super::state::State;
-use super::subscription::{Consumer, Subscription};
-use super::topic::Topic;
-use crate::events::interceptor::{ConnectionInfo, ConsumerInfo};
-use crate::storage::Tally;
-use crate::wire::proto::subscribe::InitialPosition;
-use crate::wire::{Command, MessageId, ServerError, SubType, TopicName, proto};
+use crate::events::interceptor::ConnectionInfo;
+use crate::wire::{Command, ServerError, SubType, TopicName, proto};
 
 fn no_consumer() -> Error {
     Error::wire(ServerError::ConsumerNotFound, "Consumer not found")

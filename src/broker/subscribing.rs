@@ -3,20 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::commands::success;
 use super::connection::ConsumerRef;
 use super::context::Context;
 use super::cursor::Cursor;
 use super::error::{Error, ErrorKind, Result};
 use super::meter::Meter;
 use super::policies::at_limit;
-use super::state::State;
 use super::subscription::{Consumer, Subscription};
 use super::topic::Topic;
 use crate::events::interceptor::{ConnectionInfo, ConsumerInfo};
 use crate::storage::Tally;
 use crate::wire::proto::subscribe::InitialPosition;
-use crate::wire::{Command, MessageId, ServerError, SubType, TopicName, proto};
+use crate::wire::{MessageId, ServerError, proto};
 
 const MAX_NAME_BYTES: usize = 1024;
 
