@@ -91,6 +91,7 @@ impl Origin {
         self.encoded_id.clear();
         proto::MessageIdData { partition, ..input.id().into() }.encode_raw(&mut self.id);
         BASE64_STANDARD.encode_string(&self.id, &mut self.encoded_id);
+        #[allow(clippy::map_identity, reason = "it shortens the lifetimes")]
         let others = others.filter(|(name, _)| !name.starts_with(RUNTIME_PROPERTY)).map(|(name, value)| (name, value));
         others.chain([(INPUT_ID, self.encoded_id.as_str()), (INPUT_TOPIC, input.topic())])
     }

@@ -187,7 +187,7 @@ impl Producers {
             name: Some(function.producer_name() + &suffix.unwrap_or_default()),
             properties,
             schema: schema.as_deref().cloned(),
-            compression: settings.compression_type.into(),
+            compression: settings.compression_type,
             batching: (!settings.batching_disabled).then_some(batching),
             chunking: settings.chunking_enabled,
             // A committed output has no input left to fail.

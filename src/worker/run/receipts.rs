@@ -19,6 +19,8 @@ use crate::wire::{MessageId, TopicName};
 use crate::worker::Result;
 use crate::worker::store::Commit;
 
+type LinkKey<'a> = (&'a str, u32, Option<u32>);
+
 /// A send that has had no answer for this long, beyond its batching delay, shows in the function's status.
 const SLOW_SEND: Duration = Duration::from_secs(5);
 const ACK_CHECK_INTERVAL: Duration = Duration::from_millis(100);
@@ -166,7 +168,7 @@ impl Receipts {
         outcomes: &[client::Result<MessageId>],
         latency: Duration,
     ) {
-        let mut links: Vec<((&str, u32, Option<u32>), Vec<_>)> = Vec::new();
+        let mut links: Vec<(LinkKey<'_>, Vec<_>)> = Vec::new();
         for (&(input, destination, partition), outcome) in addresses.iter().zip(outcomes) {
             let (Some(input), Ok(output)) = (parcel.inputs.get(input as usize), outcome) else { continue };
             let route = (input.message.topic(), destination, partition);

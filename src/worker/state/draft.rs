@@ -8,6 +8,8 @@ use super::{State, Value, check_key, check_value, next_version};
 use crate::worker::store::{SEEN_PREFIX, StoredState};
 use crate::worker::{Error, Result};
 
+type Resolved = Vec<(Arc<str>, Value)>;
+
 /// A use of state that fails the call which made it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -118,7 +120,7 @@ impl Draft {
         self,
         generation: u64,
         mut current: impl FnMut(&Arc<str>) -> Result<Value>,
-    ) -> Result<Option<Vec<(Arc<str>, Value)>>> {
+    ) -> Result<Option<Resolved>> {
         if self.rests_on.is_some_and(|known| known != generation) {
             return Ok(None);
         }
