@@ -53,7 +53,7 @@ class Parkes:
         return [str(self.binary), "--data-dir", str(self.data), "--yes", *line.split()]
 
     def run(self, line: str) -> None:
-        done = subprocess.run(self.words(line), check=False, capture_output=True, text=True, timeout=300, check=False)
+        done = subprocess.run(self.words(line), check=False, capture_output=True, text=True, timeout=300)
         if done.returncode:
             sys.exit(f"`parkes {line}` failed:\n{done.stdout}{done.stderr}")
 
