@@ -1,5 +1,6 @@
 //! Java functions, built against Pulsar's own API.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
@@ -105,7 +106,7 @@ fn web() -> reqwest::Client {
 }
 
 /// A payload, a key, and the properties.
-type Seen = (String, Option<String>, Vec<(String, String)>);
+type Seen = (String, Option<String>, BTreeMap<String, String>);
 
 /// Puts a few messages through `class`, at the worker behind `http_url`.
 async fn outputs_of(class: &str, client: &Client, http_url: &str, token: &str) -> Vec<Seen> {
@@ -135,9 +136,9 @@ async fn outputs_of(class: &str, client: &Client, http_url: &str, token: &str) -
     for message in receive(&subscribe(client, &output).await, 3).await {
         // Ids differ between brokers.
         let value = |name, value: &str| if name == "__pfn_input_msg_id__" { String::new() } else { value.into() };
-        let mut properties: Vec<_> =
+        // Pulsar may write a name twice, and its clients then keep the last.
+        let properties: BTreeMap<_, _> =
             message.properties().map(|(name, text)| (name.to_owned(), value(name, text))).collect();
-        properties.sort();
         assert_eq!(message.event_time(), None);
         seen.push((text(&message), message.key().map(String::from), properties));
     }
