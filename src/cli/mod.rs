@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use color_eyre::Report;
+use color_eyre::{Report, eyre};
 
 pub use color_eyre::Result;
 pub use context::{Attached, Context, Format};
@@ -116,7 +116,9 @@ fn parse() -> Cli {
 }
 
 fn run_to_end(cli: Cli) -> Result<Exit> {
-    color_eyre::config::HookBuilder::new().display_env_section(false).install()?;
+    // For panics only: under RUST_BACKTRACE its error hook resolves a backtrace, never shown, for each refusal.
+    color_eyre::config::HookBuilder::new().display_env_section(false).into_hooks().0.install();
+    eyre::set_hook(Box::new(eyre::DefaultHandler::default_with))?;
     logging::init();
     let runtime = tokio::runtime::Runtime::new()?;
     let exit = runtime.block_on(run(cli));

@@ -208,8 +208,6 @@ impl Parkes {
     /// `parkes ARGUMENTS` on this data folder, not yet started.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(binary());
-        // Where RUST_BACKTRACE is set, each refusal would take seconds to resolve a backtrace that it never prints.
-        command.env("RUST_LIB_BACKTRACE", "0");
         command.env("PARKES_DATA_DIR", self.data_dir()).env("USER", "operator").args(arguments);
         command
     }
