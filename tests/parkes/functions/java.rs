@@ -127,8 +127,8 @@ async fn outputs_of(class: &str, client: &Client, http_url: &str, token: &str) -
     let chained = Outgoing::new(b"").properties(&[("__pfn_input_topic__", "elsewhere"), ("x", "")]);
     // A subscription on an empty topic registers the function's schema, and these would make it too late.
     eventually_async("the function has subscribed", async || {
-        let status = web().get(format!("{http_url}/admin/v3/functions/public/default/{name}/status"));
-        (status.send().await.unwrap().json::<Value>().await.unwrap()["numRunning"] == 1).then_some(())
+        let names = web().get(format!("{http_url}/admin/v2/persistent/public/default/{input}/subscriptions"));
+        names.send().await.unwrap().json::<Value>().await.unwrap().get(0).map(drop)
     })
     .await;
     send_messages(client, &input, [plain, rich, chained]).await;
