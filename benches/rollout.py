@@ -15,7 +15,7 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -63,16 +63,10 @@ class Cluster:
             headers["Authorization"] = "Bearer " + (self.data / "admin.token").read_text().strip()
         url = f"http://127.0.0.1:{self.server.http_port}/admin/v3/functions/public/default/{name}"
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while True:
-            try:
-                opener.open(urllib.request.Request(url, body + b"--part--\r\n", headers, method=method)).close()
-                return
-            except urllib.error.HTTPError as error:
-                # Pulsar's worker is ready later than its broker.
-                if error.code < 500 or time.monotonic() > deadline:
-                    raise BenchError(f"{self.peer.name} refused {name}: {error.read().decode()}") from error
-                time.sleep(0.5)
+        try:
+            opener.open(urllib.request.Request(url, body + b"--part--\r\n", headers, method=method)).close()
+        except urllib.error.HTTPError as error:
+            raise BenchError(f"{self.peer.name} refused {name}: {error.read().decode()}") from error
 
     def command(self, *words: object) -> str:
         return run([self.peer.parkes, "--data-dir", self.data, *words])
@@ -98,6 +92,13 @@ class Cluster:
 def cluster(peer: Peer, folder: Path) -> Iterator[Cluster]:
     peer.install()
     with peer.start(folder) as server:
+        # Pulsar's worker is ready later than its broker, and a create that comes too early is left half done.
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while isinstance(peer, Pulsar) and time.monotonic() < deadline:
+            with suppress(OSError, ValueError):
+                if server.admin("worker/cluster/leader/ready"):
+                    break
+            time.sleep(0.5)
         yield Cluster(peer, server, folder / "data")
 
 

@@ -44,10 +44,12 @@ CASES = {
     "python-client-loop": Case("parkes", 0.04, None),
     "java": Case("parkes", 1.0, "Bench$Pass"),
     "java-once": Case("parkes", 0.8, "Bench$Count", "EFFECTIVELY_ONCE"),
+    "python-client-loop-on-pulsar": Case("pulsar", 0.04, None),
     "java-on-pulsar": Case("pulsar", 1.0, "Bench$Pass"),
 }
 #: What is compared with what, and the least ratio that Parkes aims for.
 RATIOS = [
+    ("python", "python-client-loop-on-pulsar", 10.0),
     ("python", "python-client-loop", 10.0),
     ("java", "java-on-pulsar", 3.0),
     ("python-once", "python", 0.5),
@@ -170,7 +172,7 @@ def main() -> None:
                 peer.install()
                 for name, rate in measure(peer, names, args.backlog, Path(scratch), jar):
                     rates[name] = rate
-                    print(f"{name:20} {rate:12,.0f} messages/s", flush=True)
+                    print(f"{name:28} {rate:12,.0f} messages/s", flush=True)
     for ours, theirs, target in RATIOS:
         if ours in rates and theirs in rates:
             ratio = rates[ours] / rates[theirs]

@@ -103,6 +103,12 @@ impl EntryBytes for Entries {
     fn entry(&self, entry_id: i64) -> &[u8] {
         self.bytes(entry_id as u64)
     }
+
+    fn largest(&self, entry_ids: Range<i64>) -> usize {
+        let index = |entry: i64| (entry as u64 - self.ids().start) as usize;
+        let slots = self.slots[index(entry_ids.start)..=index(entry_ids.end)].windows(2);
+        slots.map(|pair| pair[1].offset - pair[0].offset - ENTRY_HEAD as u32).fold(0, u32::max) as usize
+    }
 }
 
 pub(super) fn span(ledger: u64, entries: Range<u64>, messages: u64) -> Span {

@@ -189,6 +189,6 @@ impl Settings {
     }
 
     pub(super) fn cache_bytes(&self) -> usize {
-        self.managed_ledger_cache_size_mb.unwrap_or(32) as usize * 1024 * 1024
+        self.managed_ledger_cache_size_mb.unwrap_or(24) as usize * 1024 * 1024
     }
 }

@@ -99,6 +99,11 @@ impl Span {
 pub trait EntryBytes {
     /// The entry with this id, for [`crate::wire::Entry::parse`]. Only ids of the span may be asked for.
     fn entry(&self, entry_id: i64) -> &[u8];
+
+    /// The size of the largest of these entries, in one call instead of one for each.
+    fn largest(&self, entry_ids: Range<i64>) -> usize {
+        entry_ids.map(|id| self.entry(id).len()).max().unwrap_or(0)
+    }
 }
 
 pub struct Produced<'a> {

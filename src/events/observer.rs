@@ -30,7 +30,7 @@ fn span_note<'a>(kind: Kind, time_us: u64, span: &Span) -> Note<'a> {
 
 fn with_bytes<'a>(mut note: Note<'a>, span: &Span, bytes: u64, entries: &'a dyn EntryBytes) -> Note<'a> {
     note.run.size = clamp(bytes);
-    note.run.largest = clamp(span.entries.clone().map(|id| entries.entry(id).len() as u64).max().unwrap_or(0));
+    note.run.largest = clamp(entries.largest(span.entries.clone()) as u64);
     Note { entries: Some(entries), ..note }
 }
 

@@ -16,7 +16,7 @@ use super::{Access, Checkpoint, Checkpointed, Error, Extent, File, Record, Run, 
 
 /// These two bound the replay after a crash, and the index held in memory.
 const SEGMENTS_PER_CHECKPOINT: u64 = 4;
-const RUNS_PER_CHECKPOINT: usize = 100_000;
+const RUNS_PER_CHECKPOINT: usize = 50_000;
 const CACHED_PAGES: usize = 256;
 const OPEN_FILES: usize = 64;
 
