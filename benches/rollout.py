@@ -35,6 +35,7 @@ LEAST_RATIO = {True: 20, False: 1}
 FUNCTIONS = 1000
 MOST_PLAN_MS = 100
 PATIENCE_SECONDS = 60
+OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,8 @@ class Cluster:
         if isinstance(self.peer, Parkes):
             headers["Authorization"] = "Bearer " + (self.data / "admin.token").read_text().strip()
         url = f"http://127.0.0.1:{self.server.http_port}/admin/v3/functions/public/default/{name}"
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            opener.open(urllib.request.Request(url, body + b"--part--\r\n", headers, method=method)).close()
+            OPENER.open(urllib.request.Request(url, body + b"--part--\r\n", headers, method=method)).close()
         except urllib.error.HTTPError as error:
             raise BenchError(f"{self.peer.name} refused {name}: {error.read().decode()}") from error
 
@@ -95,9 +95,9 @@ def cluster(peer: Peer, folder: Path) -> Iterator[Cluster]:
         # Pulsar's worker is ready later than its broker, and a create that comes too early is left half done.
         deadline = time.monotonic() + PATIENCE_SECONDS
         while isinstance(peer, Pulsar) and time.monotonic() < deadline:
-            with suppress(OSError, ValueError):
-                if server.admin("worker/cluster/leader/ready"):
-                    break
+            with suppress(OSError):
+                OPENER.open(f"http://127.0.0.1:{server.http_port}/admin/v2/worker/cluster/leader/ready").close()
+                break
             time.sleep(0.5)
         yield Cluster(peer, server, folder / "data")
 
