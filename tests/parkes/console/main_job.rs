@@ -115,6 +115,9 @@ fn an_operator_rolls_compression_out_and_back_under_load() {
     console.press("u").expect("Roll back revision 3?").press("y").expect("Rolled back, as revision 4");
     Tap::on(&url, "relayed").wait_for(|tap| tap.phases().len() >= 3);
 
+    // The console learns of clients with its next sample, which also brings their rate.
+    let rate = regex::Regex::new(r" in [1-9]\S*/s").unwrap();
+    console.wait_until("a rate of messages", |screen| rate.is_match(screen));
     console.press("q").expect("Quit and stop the broker?").press("n").expect("Cancelled");
     let report = clients.finish();
     let sent: u64 = report.parse().expect(&report);
