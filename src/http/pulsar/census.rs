@@ -44,6 +44,8 @@ impl About {
 pub struct Census {
     /// The admin URL of each broker.
     pub brokers: Vec<Url>,
+    pub tenants: Vec<String>,
+    /// As `tenant/namespace`.
     pub namespaces: Vec<String>,
     /// The persistent ones, loaded or not.
     pub topics: Vec<TopicName>,
@@ -58,7 +60,7 @@ impl Census {
         let paths = namespaces.iter().map(|namespace| format!("/admin/v2/namespaces/{namespace}/topics")).collect();
         let topics = lists(admin, paths).await?.concat();
         let topics = topics.iter().filter_map(|name| name.parse().ok()).filter(is_shown).collect();
-        Ok(Self { brokers: brokers(admin, about).await?, namespaces, topics })
+        Ok(Self { brokers: brokers(admin, about).await?, tenants, namespaces, topics })
     }
 }
 
