@@ -19,8 +19,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
 
-from broker.peers import ROOT, BenchError, Pulsar, Server, free_ports, run
+from broker.peers import ROOT, Pulsar, free_ports, run
 from broker.rows import LOADS
+from broker.server import BenchError, Server
 
 TARGET = 0.9
 

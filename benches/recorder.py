@@ -7,15 +7,15 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 from typing import Any
 
-from broker.peers import ROOT, BenchError, Load, Parkes, Server
+from broker.peers import ROOT, Load, Parkes
 from broker.report import table, verdict
+from broker.server import BenchError, Server
 
 LOADS = {"100 B, unbatched": Load(), "the same over 200 topics": Load(topics=200)}
 #: An operator waiting for one kind of trouble.
@@ -34,22 +34,20 @@ MOST_MS = 100
 
 
 @contextmanager
-def serving(parkes: Parkes, scratch: Path, capacity: int | None) -> Iterator[tuple[Server, Path]]:
-    """A fresh broker, and its data folder."""
-    with tempfile.TemporaryDirectory(prefix="bench-", dir=scratch) as name:
-        data = Path(name) / "data"
-        if capacity is not None:
-            (data / "conf").mkdir(parents=True)
-            (data / "conf/broker.conf").write_text(f"eventRecorderCapacity={capacity}\n")
-        with parkes.start(Path(name)) as server:
-            yield server, data
+def serving(binary: Path, scratch: Path, capacity: int | None = None) -> Iterator[Server]:
+    settings = [] if capacity is None else [f"eventRecorderCapacity={capacity}"]
+    with (
+        tempfile.TemporaryDirectory(prefix="bench-", dir=scratch) as folder,
+        Parkes(binary, settings).start(Path(folder)) as server,
+    ):
+        yield server
 
 
 def rate(parkes: Parkes, scratch: Path, load: Load, seconds: float, *, watched: bool) -> float:
-    with serving(parkes, scratch, None if watched else 0) as (server, data):
+    with serving(parkes.parkes, scratch, None if watched else 0) as server:
         if not watched:
             return parkes.measure(server, "load", load, seconds)["messages/s"]
-        command = [str(parkes.parkes), "events", "--data-dir", str(data), "--follow", "--filter", FOLLOWED]
+        command = [str(parkes.parkes), "events", "--data-dir", str(server.data), "--follow", "--filter", FOLLOWED]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as follower:
             try:
                 figures = parkes.measure(server, "load", load, seconds)
@@ -60,42 +58,40 @@ def rate(parkes: Parkes, scratch: Path, load: Load, seconds: float, *, watched: 
                 follower.kill()
 
 
-def costs(parkes: Parkes, scratch: Path, runs: int, seconds: float) -> str:
-    rows = [["Load", "Recorder off, messages/s", "On and followed", "Share", f"At least {LEAST_SHARE:.0%}"]]
+def costs(parkes: Parkes, scratch: Path, pairs: int, seconds: float) -> str:
+    rows = [["Load", "Recorder off, messages/s", "On and followed", "Share (quartiles)", f"At least {LEAST_SHARE:.0%}"]]
     for title, load in LOADS.items():
         rates: dict[bool, list[float]] = {False: [], True: []}
-        for run in range(runs):
+        for pair in range(pairs):
             # Each goes first in turn, so that drift favours neither.
-            for watched in (run % 2 == 0, run % 2 == 1):
+            for watched in (pair % 2 == 0, pair % 2 == 1):
                 rates[watched].append(rate(parkes, scratch, load, seconds, watched=watched))
-                print(f"{title}, {'on' if watched else 'off'}: {rates[watched][-1]:,.0f}", file=sys.stderr)
-        off, on = median(rates[False]), median(rates[True])
-        rows.append([title, f"{off:,.0f}", f"{on:,.0f}", f"{on / off:.1%}", verdict(on / off >= LEAST_SHARE)])
+            print(f"{title}: off {rates[False][-1]:,.0f}, on {rates[True][-1]:,.0f}", file=sys.stderr)
+        low, share, high = quantiles(on / off for off, on in zip(rates[False], rates[True]))
+        medians = [f"{median(side):,.0f}" for side in rates.values()]
+        rows.append([title, *medians, f"{share:.1%} ({low:.0%} to {high:.0%})", verdict(share >= LEAST_SHARE)])
     return table(rows)
 
 
-def call(server: Server, data: Path, method: str, **arguments: object) -> tuple[Any, float]:
+def call(server: Server, method: str, **arguments: object) -> tuple[Any, float]:
     """The reply, and the milliseconds that it took."""
-    url = f"http://127.0.0.1:{server.http_port}/parkes/v1/traffic/{method}"
-    headers = {"Authorization": f"Bearer {(data / 'admin.token').read_text().strip()}"}
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     started = time.perf_counter()
-    with opener.open(urllib.request.Request(url, json.dumps(arguments).encode(), headers)) as reply:
-        return json.load(reply), (time.perf_counter() - started) * 1000
+    reply = server.request(f"parkes/v1/traffic/{method}", "POST", json.dumps(arguments).encode())
+    return json.loads(reply), (time.perf_counter() - started) * 1000
 
 
 def searches(parkes: Parkes, scratch: Path, runs: int) -> str:
-    with serving(parkes, scratch, 3 * EVENTS) as (server, data):
+    with serving(parkes.parkes, scratch, 3 * EVENTS) as server:
         # With no more in flight than there are topics, most events are of one message.
-        while (held := call(server, data, "observers")[0]["recorder"]["records"]) < EVENTS:
+        while (held := call(server, "observers")[0]["recorder"]["records"]) < EVENTS:
             parkes.perf(server, "fill", "--topics=200", "--in-flight=200", f"--messages={EVENTS // 10}")
         newest = {"filter": "topic == fill-7 and kind == produced", "position": {"newest": None}, "limit": 1}
-        message_id = call(server, data, "events", query=newest)[0]["events"][-1]["message_id"]
+        message_id = call(server, "events", query=newest)[0]["events"][-1]["message_id"]
 
         rows = [[f"Over {held:,} events", "ms", f"Under {MOST_MS} ms"]]
 
         def timed(title: str, method: str, **arguments: object) -> None:
-            replies = [call(server, data, method, **arguments) for _ in range(runs)]
+            replies = [call(server, method, **arguments) for _ in range(runs)]
             if any(reply.get("more") for reply, _ in replies):
                 raise BenchError(f"{title} did not search all the events")
             took = median(milliseconds for _, milliseconds in replies)
@@ -110,8 +106,8 @@ def searches(parkes: Parkes, scratch: Path, runs: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parkes", type=Path, default=ROOT / "target/release/parkes", help="a release build")
-    parser.add_argument("--runs", type=int, default=7, help="runs to take the median of (default: 7)")
-    parser.add_argument("--seconds", type=float, default=2, help="measured time of a run (default: 2)")
+    parser.add_argument("--runs", type=int, default=21, help="runs, or pairs of them, for a median (default: 21)")
+    parser.add_argument("--seconds", type=float, default=1, help="measured time of a run (default: 1)")
     parser.add_argument("--only", choices=["costs", "searches"])
     parser.add_argument("--scratch", type=Path, default=ROOT / "target", help="a folder on the disk to measure")
     args = parser.parse_args()

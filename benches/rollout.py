@@ -6,23 +6,21 @@ The same Java function runs on Parkes, where the change is a rollout, and on Apa
 
 import argparse
 import itertools
-import json
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
-from typing import IO, Any
+from typing import IO
 
-from broker.peers import ROOT, BenchError, Parkes, Peer, Pulsar, Server, run
+from broker.peers import ROOT, Parkes, Peer, Pulsar, run
 from broker.report import table, verdict
+from broker.server import BenchError, Server
 
 RELAY = """public class Relay implements java.util.function.Function<byte[], byte[]> {
     public byte[] apply(byte[] input) { return input; }
@@ -35,7 +33,6 @@ LEAST_RATIO = {True: 20, False: 1}
 FUNCTIONS = 1000
 MOST_PLAN_MS = 100
 PATIENCE_SECONDS = 60
-OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @dataclass(frozen=True)
@@ -51,31 +48,15 @@ class Gaps:
 class Cluster:
     peer: Peer
     server: Server
-    data: Path
-
-    def submit(self, method: str, name: str, config: dict[str, Any], jar: Path | None = None) -> None:
-        """Creates or updates a function through Pulsar's REST API."""
-        parts = [(b'name="functionConfig"\r\nContent-Type: application/json', json.dumps(config).encode())]
-        if jar:
-            parts.append((b'name="data"; filename="relay.jar"', jar.read_bytes()))
-        body = b"".join(b"--part\r\nContent-Disposition: form-data; %s\r\n\r\n%s\r\n" % part for part in parts)
-        headers = {"Content-Type": "multipart/form-data; boundary=part"}
-        if isinstance(self.peer, Parkes):
-            headers["Authorization"] = "Bearer " + (self.data / "admin.token").read_text().strip()
-        url = f"http://127.0.0.1:{self.server.http_port}/admin/v3/functions/public/default/{name}"
-        try:
-            OPENER.open(urllib.request.Request(url, body + b"--part--\r\n", headers, method=method)).close()
-        except urllib.error.HTTPError as error:
-            raise BenchError(f"{self.peer.name} refused {name}: {error.read().decode()}") from error
 
     def command(self, *words: object) -> str:
-        return run([self.peer.parkes, "--data-dir", self.data, *words])
+        return run([self.peer.parkes, "--data-dir", self.server.data, *words])
 
     def compress_with(self, name: str, codec: str) -> None:
         if isinstance(self.peer, Parkes):
             self.command("rollout", name, "--set", f"compressionType={codec}", "--watch", "0", "--yes")
         else:
-            self.submit("PUT", name, {"producerConfig": {"compressionType": codec}})
+            self.server.create_function(name, {"producerConfig": {"compressionType": codec}}, method="PUT")
 
     @contextmanager
     def client(self, *words: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
@@ -95,11 +76,11 @@ def cluster(peer: Peer, folder: Path) -> Iterator[Cluster]:
         # Pulsar's worker is ready later than its broker, and a create that comes too early is left half done.
         deadline = time.monotonic() + PATIENCE_SECONDS
         while isinstance(peer, Pulsar) and time.monotonic() < deadline:
-            with suppress(OSError):
-                OPENER.open(f"http://127.0.0.1:{server.http_port}/admin/v2/worker/cluster/leader/ready").close()
+            with suppress(OSError, BenchError):
+                server.request("admin/v2/worker/cluster/leader/ready")
                 break
             time.sleep(0.5)
-        yield Cluster(peer, server, folder / "data")
+        yield Cluster(peer, server)
 
 
 class Stream:
@@ -151,7 +132,7 @@ class Stream:
 def gaps(target: Cluster, jar: Path, runs: int, *, ordered: bool) -> Gaps:
     name = "ordered" if ordered else "shared"
     config = {"className": "Relay", "jar": jar.name, "inputs": [f"{name}-in"], "output": f"{name}-out"}
-    target.submit("POST", name, config | {"retainOrdering": ordered, "subscriptionPosition": "Earliest"}, jar)
+    target.server.create_function(name, config | {"retainOrdering": ordered, "subscriptionPosition": "Earliest"}, jar)
     consume = target.client("consume", f"{name}-out", "--subscription", "bench", "--subscription-position", "Earliest")
     with consume as (_, sink), target.client("produce", f"{name}-in") as (source, _):
         stream = Stream(source, sink)
@@ -188,8 +169,13 @@ def compare(parkes: Path, scratch: Path, runs: int) -> str:
 def plans(parkes: Path, scratch: Path, runs: int) -> str:
     with cluster(Parkes(parkes), scratch / "plans") as target:
         for index in range(FUNCTIONS):
-            target.submit("POST", f"f{index}", {"builtin": "identity", "inputs": ["in"], "output": f"out-{index}"})
-        run([parkes, "produce", "in", "--data-dir", target.data], "".join(f"{line:0100}\n" for line in range(200)))
+            target.server.create_function(
+                f"f{index}", {"builtin": "identity", "inputs": ["in"], "output": f"out-{index}"}
+            )
+        run(
+            [parkes, "produce", "in", "--data-dir", target.server.data],
+            "".join(f"{line:0100}\n" for line in range(200)),
+        )
         time.sleep(5)
         rows = [[f"Command, {FUNCTIONS:,} functions", "ms", f"Under {MOST_PLAN_MS} ms"]]
         for flags in ([], ["-o", "json"]):

@@ -7,9 +7,10 @@ import tempfile
 from pathlib import Path
 
 from .measure import Effort, measure
-from .peers import PEERS, ROOT, BenchError, parkes_binary
+from .peers import PEERS, ROOT, parkes_binary
 from .report import Results, report
 from .rows import TITLES, rows_of
+from .server import BenchError
 
 
 def arguments() -> argparse.Namespace:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from .peers import BenchError, Figures, Peer
+from .peers import Figures, Peer
 from .rows import LOADS, UNBATCHED
+from .server import BenchError
 
 IDLE_SECONDS = 1.0
 

@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import time
-import urllib.request
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,16 +14,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .server import BenchError, Server
+
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "parkes-bench"
 START_TIMEOUT_SECONDS = 120
 DOCTOR_HAS_FINDINGS = 3
 
 Figures = dict[str, float]
-
-
-class BenchError(Exception):
-    """A peer did not start, or a run failed its checks."""
 
 
 @dataclass(frozen=True)
@@ -36,26 +33,6 @@ class Load:
     in_flight: int = 1000
     topics: int = 1
     ack_grouping_ms: int = 100
-
-
-@dataclass(frozen=True)
-class Server:
-    """A running broker."""
-
-    process: "subprocess.Popen[bytes]"
-    port: int
-    http_port: int
-    first_receipt_ms: float
-
-    def memory_mb(self, field: str) -> float:
-        """Reads `VmRSS` (now) or `VmHWM` (peak) from Linux's /proc."""
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.findall(rf"{field}:\s+(\d+) kB", status)[0]) * 1024 / 1e6
-
-    def admin(self, path: str) -> Any:
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://127.0.0.1:{self.http_port}/admin/v2/{path}") as reply:
-            return json.load(reply)
 
 
 def run(
@@ -141,7 +118,7 @@ class Peer(ABC):
                 if process.poll() is not None or time.monotonic() - launched > START_TIMEOUT_SECONDS:
                     raise BenchError(f"{self.name} did not start:\n{(folder / 'output.log').read_text()[-4000:]}")
                 time.sleep(0.001)
-            yield Server(process, port, http_port, (time.monotonic() - launched) * 1000)
+            yield Server(process, folder / "data", port, http_port, (time.monotonic() - launched) * 1000)
         finally:
             process.kill()
             process.wait()

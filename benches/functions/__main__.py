@@ -19,7 +19,8 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from broker.peers import ROOT, BenchError, Parkes, Peer, Pulsar, Server, run
+from broker.peers import ROOT, Parkes, Peer, Pulsar, run
+from broker.server import BenchError, Server
 
 HERE = Path(__file__).resolve().parent
 TOPICS = "persistent/public/default"

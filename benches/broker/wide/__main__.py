@@ -9,9 +9,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..peers import ROOT, BenchError, Figures, Parkes, Peer, Pulsar, free_ports, parkes_binary, run
+from ..peers import ROOT, Figures, Parkes, Peer, Pulsar, free_ports, parkes_binary, run
 from ..report import number, table
 from ..rows import UNBATCHED
+from ..server import BenchError
 from .items import ITEMS
 from .job import Job
 
@@ -71,17 +72,14 @@ def sit(name: str, rows: list[str], args: argparse.Namespace, scratch: Path, res
     settings += ["activeConsumerFailoverDelayTimeMillis=0"] if "failover" in rows else []
     peer: Peer = (Parkes if name == Parkes.name else Pulsar)(args.parkes, settings)
     peer.install()
-    folder = scratch / name
-    with peer.start(folder) as server:
+    with peer.start(scratch / name) as server:
         if peer.first_warm_up and not args.no_warm_up:
             peer.measure(server, "warm-up", UNBATCHED, peer.first_warm_up / 1.25)
         for row in rows:
             outcome: Figures | str = {}
             for factor in FACTORS:
                 deadline = time.monotonic() + args.limit * ITEMS[row].patience
-                job = Job(
-                    peer, server, folder, tls_flags, f"{row}-x{factor}", size_of(row, factor, args.scale), deadline
-                )
+                job = Job(peer, server, tls_flags, f"{row}-x{factor}", size_of(row, factor, args.scale), deadline)
                 try:
                     outcome = "not tried" if isinstance(outcome, str) else ITEMS[row].measure(job)
                 except TimeoutError:

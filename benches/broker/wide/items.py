@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..peers import BenchError, Figures
+from ..peers import Figures
+from ..server import BenchError
 from .job import Job
 
 #: The messages of a job whose size counts something else.

@@ -3,12 +3,11 @@
 import json
 import subprocess
 import time
-import urllib.request
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from ..peers import Parkes, Peer, Server, run
+from ..peers import Parkes, Peer, run
+from ..server import Server
 
 
 @dataclass(frozen=True)
@@ -17,7 +16,6 @@ class Job:
 
     peer: Peer
     server: Server
-    folder: Path
     #: The options with which `perf` reaches the broker's TLS port.
     tls_flags: tuple[str, ...]
     topic: str
@@ -42,7 +40,7 @@ class Job:
         return left
 
     def output(self, *words: object, stdin: str = "") -> str:
-        command = [self.peer.parkes, "--data-dir", self.folder / "data", *words]
+        command = [self.peer.parkes, "--data-dir", self.server.data, *words]
         try:
             return run(command, stdin, timeout=self.time_left())
         except subprocess.TimeoutExpired as expired:
@@ -64,11 +62,7 @@ class Job:
         return max(float(side["seconds"]) for side in (report["produced"], report["consumed"]) if side)
 
     def request(self, path: str, method: str = "GET") -> bytes:
-        request = urllib.request.Request(f"http://127.0.0.1:{self.server.http_port}/{path}", method=method)
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-            request, timeout=self.time_left()
-        ) as reply:
-            return bytes(reply.read())
+        return self.server.request(path, method, timeout=self.time_left())
 
     def get(self, path: str) -> float:
         """The seconds that an HTTP request takes."""
