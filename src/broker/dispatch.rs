@@ -99,7 +99,7 @@ impl Subscription {
         let published = || round.context.log.store.extent(self.ledger).end;
         self.allowance.renew(round.policies.subscription_dispatch_rate, round.context.now_ms(), published);
         round.allowance.renew(round.policies.dispatch_rate, round.context.now_ms(), published);
-        let limit = |limit: Option<u32>| limit.filter(|_| self.info.durable).map_or(0, u64::from);
+        let limit = |limit: Option<u32>| limit.filter(|_| self.info.durable && self.is_shared()).map_or(0, u64::from);
         let limits =
             (limit(round.policies.max_unacked_per_consumer), limit(round.policies.max_unacked_per_subscription));
         if std::mem::replace(&mut self.unacked_limits, limits) != limits {

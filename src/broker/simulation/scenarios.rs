@@ -39,11 +39,15 @@ pub fn publish(rig: &mut Rig, topic: &str, count: usize, payload: &[u8]) {
 }
 
 pub fn subscribe(rig: &mut Rig, topic: &str, priority: i32, permits: u32) -> u64 {
+    subscribe_as(rig, topic, SubType::Shared, priority, permits)
+}
+
+fn subscribe_as(rig: &mut Rig, topic: &str, sub_type: SubType, priority: i32, permits: u32) -> u64 {
     let connection = rig.connect();
     let request = proto::Subscribe {
         topic: topic.into(),
         subscription: "s".into(),
-        sub_type: SubType::Shared.into(),
+        sub_type: sub_type.into(),
         priority_level: Some(priority),
         initial_position: Some(InitialPosition::Earliest.into()),
         ..Default::default()
@@ -79,6 +83,24 @@ fn order_of_delivery(burst: usize) -> String {
 fn shared_dispatch_follows_priority_levels_as_pulsar_does() {
     assert_eq!(order_of_delivery(1), "ABCADED");
     assert_eq!(order_of_delivery(7), "AABCDDE");
+}
+
+#[test]
+fn only_shared_subscriptions_stop_at_the_unacked_limits() {
+    use SubType::{Exclusive, Failover, KeyShared, Shared};
+    for (per_consumer, per_subscription) in [(10, 0), (0, 10)] {
+        for (sub_type, expected) in [(Exclusive, 30), (Failover, 30), (Shared, 10), (KeyShared, 10)] {
+            let mut rig = rig(Settings {
+                max_unacked_messages_per_consumer: per_consumer,
+                max_unacked_messages_per_subscription: per_subscription,
+                ..Settings::default()
+            });
+            let consumer = subscribe_as(&mut rig, "t", sub_type, 0, 100);
+            publish(&mut rig, "t", 30, b"");
+            rig.idle(2).unwrap();
+            assert_eq!(received(&mut rig, consumer).len(), expected, "{sub_type:?}");
+        }
+    }
 }
 
 #[test]
