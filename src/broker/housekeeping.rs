@@ -68,6 +68,7 @@ impl State {
         }
         self.remove_topics(&unused);
         self.check_connections();
+        self.context.log.cache.age();
         self.apply_retention();
         self.context.journal.settle();
         self.checkpoint_if_stale();

@@ -1,38 +1,21 @@
 //! Reading entries: from memory for those who keep up, and from the disk for the rest.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
+use super::cache::Cache;
 use super::entries::Entries;
 use super::error::{ErrorKind, Result};
 use crate::processors::Chain;
 use crate::storage::{RunRef, Store, Tally};
 use crate::wire::Entry;
 
-/// A stream and a run's first entry.
-type RunKey = (u64, u64);
-
-const DELIVERED_BYTES: usize = 512 * 1024;
-
 pub(super) struct Log {
     pub store: Store,
     pub chain: Chain,
     /// With its stream.
     pub last_compacted: Option<(u64, Arc<Entries>)>,
-    cache: FxHashMap<RunKey, Arc<Entries>>,
-    awaited: Shelf,
-    /// Runs that no subscription waits for. They go soon, while their memory is still in the processor's cache.
-    delivered: Shelf,
-}
-
-/// Cached runs that share a limit.
-struct Shelf {
-    oldest_first: VecDeque<RunKey>,
-    bytes: usize,
-    limit: usize,
+    pub cache: Cache,
 }
 
 /// What the index alone says of an entry.
@@ -51,31 +34,13 @@ fn bytes_into(run: Tally, entries: u64) -> u64 {
 
 impl Log {
     pub fn new(store: Store, chain: Chain, cache_limit: usize) -> Self {
-        let shelf = |limit| Shelf { oldest_first: VecDeque::new(), bytes: 0, limit };
-        let (awaited, delivered) = (shelf(cache_limit), shelf(cache_limit.min(DELIVERED_BYTES)));
-        Self { store, chain, last_compacted: None, cache: FxHashMap::default(), awaited, delivered }
-    }
-
-    /// Caches a run until [`Self::shelve`] says for how long.
-    pub fn remember(&mut self, stream: u64, entries: Arc<Entries>) {
-        self.cache.insert((stream, entries.ids().start), entries);
-    }
-
-    pub fn shelve(&mut self, stream: u64, entries: &Entries, awaited: bool) {
-        let shelf = if awaited { &mut self.awaited } else { &mut self.delivered };
-        while shelf.bytes > shelf.limit
-            && let Some(oldest) = shelf.oldest_first.pop_front()
-        {
-            shelf.bytes -= self.cache.remove(&oldest).map_or(0, |evicted| evicted.memory());
-        }
-        shelf.bytes += entries.memory();
-        shelf.oldest_first.push_back((stream, entries.ids().start));
+        Self { store, chain, last_compacted: None, cache: Cache::new(cache_limit) }
     }
 
     /// The run that holds `entry`.
     pub fn entries(&mut self, stream: u64, entry: u64) -> Result<Arc<Entries>> {
-        if let Some(cached) = self.cache.get(&(stream, entry)) {
-            return Ok(cached.clone());
+        if let Some(cached) = self.cache.get(stream, entry) {
+            return Ok(cached);
         }
         let missing = || ErrorKind::NotFound.because(format!("Entry {stream}:{entry} is not stored"));
         let run = self.store.find(stream, entry)?.ok_or_else(missing)?;
@@ -84,8 +49,8 @@ impl Log {
 
     /// The run with the first entry at or after `entry` that is neither trimmed nor lost.
     pub fn entries_from(&mut self, stream: u64, mut entry: u64) -> Result<Option<Arc<Entries>>> {
-        if let Some(cached) = self.cache.get(&(stream, entry)) {
-            return Ok(Some(cached.clone()));
+        if let Some(cached) = self.cache.get(stream, entry) {
+            return Ok(Some(cached));
         }
         entry = entry.max(self.store.extent(stream).start.entries);
         while let Some(run) = self.store.find(stream, entry)? {
@@ -110,8 +75,8 @@ impl Log {
     }
 
     pub fn load(&mut self, stream: u64, run: RunRef) -> Result<Arc<Entries>> {
-        if let Some(cached) = self.cache.get(&(stream, run.run.extent.start.entries)) {
-            return Ok(cached.clone());
+        if let Some(cached) = self.cache.get(stream, run.run.extent.start.entries) {
+            return Ok(cached);
         }
         if run.is_lost() {
             let first = run.run.extent.start.entries;
@@ -120,8 +85,8 @@ impl Log {
             );
         }
         let entries = Arc::new(Entries::decode(run.run, self.store.read(stream, run)?, &self.chain)?);
-        self.remember(stream, entries.clone());
-        self.shelve(stream, &entries, true);
+        self.cache.remember(stream, entries.clone());
+        self.cache.shelve(stream, &entries, true);
         Ok(entries)
     }
 

@@ -7,6 +7,7 @@ pub mod access;
 mod acks;
 mod admission;
 mod backlog;
+mod cache;
 mod commands;
 mod compaction;
 mod connection;

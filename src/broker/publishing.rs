@@ -224,11 +224,11 @@ impl Topic {
             }
         }
         if self.facts.name.is_persistent() {
-            runs.iter().for_each(|run| context.log.remember(ledger, run.clone()));
+            runs.iter().for_each(|run| context.log.cache.remember(ledger, run.clone()));
             self.dispatch_all(context);
             let wanted_from = self.subscriptions.values().filter_map(Subscription::wanted_from).min();
             for run in &runs {
-                context.log.shelve(ledger, run, wanted_from.is_some_and(|wanted| wanted < run.ids().end));
+                context.log.cache.shelve(ledger, run, wanted_from.is_some_and(|wanted| wanted < run.ids().end));
             }
         } else {
             runs.iter().for_each(|run| self.dispatch_unstored(run, context));
