@@ -16,8 +16,9 @@ use crate::wire::{Command, frame};
 
 /// Dispatch to a connection pauses while this much is unsent.
 const DISPATCH_LIMIT: usize = 1024 * 1024;
-/// A client that leaves this much unread is not read from either.
-const READ_LIMIT: usize = 32 * 1024 * 1024;
+/// A client that leaves this much unread is not read from either. Large entries do not count, and dispatch stops
+/// short of it with small ones, so a slow consumer's acks are still heard.
+const READ_LIMIT: usize = 2 * DISPATCH_LIMIT;
 /// From this size on, an entry is written from the cache rather than copied.
 const SHARED_ENTRY_BYTES: usize = 4096;
 
@@ -63,7 +64,7 @@ impl Connection {
     }
 
     pub fn is_clogged(&self) -> bool {
-        self.outbox.size() > READ_LIMIT
+        self.outbox.bytes.len() > READ_LIMIT
     }
 
     pub fn hang_up(&mut self, reason: impl ToString) {
