@@ -7,6 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
+use rangemap::RangeSet;
 
 use super::catalogue::{self, Catalogue, Contents, PageKey};
 use super::format::{self, FIRST_COMMIT, Position, SegmentHeader};
@@ -203,7 +204,8 @@ impl Scan {
         };
         let mut reached = FIRST_COMMIT as usize;
         if !id.is_log() {
-            self.pick_up_records(id, &bytes, reached..bytes.len());
+            let unreadable = self.pick_up_records(id, &bytes, reached..bytes.len());
+            self.gaps.extend(unreadable.into_iter().map(|gap| (id, gap)));
             return Ok(());
         }
         let commits: Vec<_> = format::commits_from(&bytes, salt, reached).collect();
@@ -229,24 +231,19 @@ impl Scan {
         Ok(())
     }
 
-    /// Takes every record in a stretch that passes its own checksum.
-    fn pick_up_records(&mut self, id: SegmentId, bytes: &Bytes, mut stretch: Range<usize>) {
+    /// Takes every record in a stretch that passes its own checksum, and returns the bytes between those.
+    fn pick_up_records(&mut self, id: SegmentId, bytes: &Bytes, mut stretch: Range<usize>) -> RangeSet<usize> {
+        let mut unreadable = RangeSet::from_iter((!stretch.is_empty()).then(|| stretch.clone()));
         while !stretch.is_empty() {
-            match format::record_at(bytes, stretch.clone()) {
-                Some((record, _, place)) => {
-                    stretch.start = place.end;
-                    self.add(record, Location::at(id, place));
-                }
-                None if id.is_log() => stretch.start += 1,
-                None => {
-                    match self.gaps.last_mut().filter(|(last, gap)| *last == id && gap.end == stretch.start) {
-                        Some((_, gap)) => gap.end += 1,
-                        None => self.gaps.push((id, stretch.start..stretch.start + 1)),
-                    }
-                    stretch.start += 1;
-                }
+            if let Some((record, _, place)) = format::record_at(bytes, stretch.clone()) {
+                unreadable.remove(stretch.start..place.end);
+                stretch.start = place.end;
+                self.add(record, Location::at(id, place));
+            } else {
+                stretch.start += 1;
             }
         }
+        unreadable
     }
 
     fn add(&mut self, record: Record, location: Location) {

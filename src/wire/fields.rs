@@ -6,14 +6,14 @@ use super::Error;
 const MALFORMED: Error = Error::Malformed("protobuf field");
 
 #[derive(Clone, Copy)]
-pub(crate) enum Value<'a> {
+pub(super) enum Value<'a> {
     Number(u64),
     Bytes(&'a [u8]),
 }
 
 /// Calls `visit` with each field's number and value. Fixed-width fields, which Pulsar does not use here, are skipped.
 #[inline(always)]
-pub(crate) fn for_each<'a>(
+pub(super) fn for_each<'a>(
     mut bytes: &'a [u8],
     mut visit: impl FnMut(u64, Value<'a>) -> Result<(), Error>,
 ) -> Result<(), Error> {
@@ -56,7 +56,7 @@ fn take<'a>(bytes: &mut &'a [u8], length: usize) -> Result<&'a [u8], Error> {
 }
 
 #[inline(always)]
-pub(crate) fn varint(bytes: &mut &[u8]) -> Result<u64, Error> {
+pub(super) fn varint(bytes: &mut &[u8]) -> Result<u64, Error> {
     let mut value = 0;
     for (index, byte) in bytes.iter().take(10).enumerate() {
         value |= u64::from(byte & 0x7f) << (7 * index);

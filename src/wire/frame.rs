@@ -73,7 +73,7 @@ impl<'a> Frame<'a> {
 
 /// Splits `u32 size | that many bytes | rest`.
 #[inline]
-pub(crate) fn split_sized(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+pub(super) fn split_sized(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let (size, rest) = bytes.split_first_chunk()?;
     rest.split_at_checked(u32::from_be_bytes(*size) as usize)
 }

@@ -73,7 +73,7 @@ def trace(job: Job) -> Figures:
     # The message to find is the oldest, so that a search from the newest passes all the others.
     job.output("produce", job.topic, "--key=wanted", stdin="first\n")
     first = job.output("consume", job.topic, "--subscription=kept", "-p=Earliest", "-n=1", "-o=json")
-    job.perf(f"-n={job.size}", "--keys=1000", "--subscription=kept")
+    job.perf(f"-n={job.size - 1}", "--keys=1000", "--subscription=kept")
     return {
         "trace --id": job.command("trace", job.topic, f"--id={json.loads(first)['message_id']}"),
         "trace --key": job.command("trace", job.topic, "--key=wanted"),
