@@ -10,8 +10,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -19,7 +17,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from broker.peers import ROOT, Parkes, Peer, Pulsar, run
+from broker.peers import ROOT, Parkes, Peer, Pulsar, parkes_binary, run
 from broker.server import BenchError, Server
 
 HERE = Path(__file__).resolve().parent
@@ -40,8 +38,8 @@ class Case:
 
 
 CASES = {
-    "python": Case("parkes", 0.4, "bench.Pass"),
-    "python-once": Case("parkes", 0.3, "bench.Count", "EFFECTIVELY_ONCE"),
+    "python": Case("parkes", 0.8, "bench.Pass"),
+    "python-once": Case("parkes", 0.5, "bench.Count", "EFFECTIVELY_ONCE"),
     "python-client-loop": Case("parkes", 0.04, None),
     "java": Case("parkes", 1.0, "Bench$Pass"),
     "java-once": Case("parkes", 0.8, "Bench$Count", "EFFECTIVELY_ONCE"),
@@ -61,21 +59,11 @@ RATIOS = [
 @dataclass(frozen=True)
 class Bench:
     server: Server
-    token: str
     jar: Path
-
-    def request(self, method: str, path: str, body: bytes = b"", content_type: str = "application/json") -> None:
-        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content_type}
-        request = urllib.request.Request(f"http://127.0.0.1:{self.server.http_port}/admin/{path}", body, headers)
-        request.method = method
-        try:
-            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).close()
-        except urllib.error.HTTPError as error:
-            raise BenchError(f"{method} {path}: {error.code} {error.read().decode()}") from error
 
     def subscribe(self, name: str) -> None:
         earliest = json.dumps({"ledgerId": -1, "entryId": -1}).encode()
-        self.request("PUT", f"v2/{TOPICS}/backlog/subscription/{name}", earliest)
+        self.server.request(f"admin/v2/{TOPICS}/backlog/subscription/{name}", "PUT", earliest)
 
     @contextmanager
     def running(self, name: str, case: Case) -> Iterator[None]:
@@ -93,23 +81,9 @@ class Bench:
         kind, package = ("jar", self.jar) if "$" in case.class_name else ("py", HERE / "bench.py")
         config = {"className": case.class_name, "processingGuarantees": case.guarantee, kind: package.name}
         wiring = {"tenant": "public", "namespace": "default", "name": name, "output": name, "subName": name}
-        parts = {
-            'name="functionConfig"\r\nContent-Type: application/json': json.dumps(
-                {**config, **wiring, "inputs": ["backlog"]}
-            ).encode(),
-            f'name="data"; filename="{package.name}"': package.read_bytes(),
-        }
-        boundary = os.urandom(16).hex()
-        form = [
-            f"--{boundary}\r\nContent-Disposition: form-data; {head}\r\n\r\n".encode() + content + b"\r\n"
-            for head, content in parts.items()
-        ]
-        path = f"v3/functions/public/default/{name}"
-        self.request(
-            "POST", path, b"".join(form) + f"--{boundary}--\r\n".encode(), f"multipart/form-data; boundary={boundary}"
-        )
+        self.server.create_function(name, {**config, **wiring, "inputs": ["backlog"]}, package)
         yield
-        self.request("DELETE", path)
+        self.server.request(f"admin/v3/functions/public/default/{name}", "DELETE")
 
     def rate(self, name: str, messages: float) -> float:
         """The median rate at which the topic `name` fills, over the stretches between the marks."""
@@ -119,7 +93,7 @@ class Bench:
             while True:
                 time.sleep(0.05)
                 before = count
-                with suppress(urllib.error.HTTPError):
+                with suppress(BenchError):
                     count = self.server.admin(f"{TOPICS}/{name}/stats")["msgInCounter"]
                 if count > before:
                     moved = time.monotonic()
@@ -142,8 +116,7 @@ def build_jar(scratch: Path) -> Path:
 
 def measure(peer: Peer, names: list[str], backlog: int, scratch: Path, jar: Path) -> Iterator[tuple[str, float]]:
     with peer.start(scratch / peer.name) as server:
-        token = scratch / peer.name / "data/admin.token"
-        bench = Bench(server, token.read_text().strip() if token.exists() else "none", jar)
+        bench = Bench(server, jar)
         for name in names:
             bench.subscribe(name)
         count = round(backlog * max(CASES[name].share for name in names))
@@ -160,9 +133,7 @@ def main() -> None:
     parser.add_argument("--backlog", type=int, default=10_000_000, help="fewer cut the JVMs' warm-up short")
     parser.add_argument("--scratch", type=Path, default=ROOT / "target", help="a folder on the disk to measure")
     args = parser.parse_args()
-    if args.parkes is None:
-        subprocess.run(["cargo", "build", "--release", "--bin", "parkes"], cwd=ROOT, check=True)
-    parkes = (args.parkes or ROOT / "target/release/parkes").resolve()
+    parkes = parkes_binary(args.parkes)
     os.environ["FUNCTIONS"] = "1"
     rates = {}
     args.scratch.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::code::Code;
 use super::process::Process;
-use super::protocol::{self, Kind, Ready};
+use super::protocol::{self, Kind, Ready, Wishes};
 use super::{Calls, Effects, Launch, Publish, Schemas};
 use crate::client::Schema;
 use crate::worker::error::blocking;
@@ -35,7 +35,7 @@ pub struct Host {
     /// The frame that is being sent, from its length on.
     frame: Vec<u8>,
     schemas: HashMap<i32, Arc<Schema>>,
-    wants_details: bool,
+    wishes: Wishes,
     /// Lines for the log topic, which leave with the next batch.
     logs: Vec<(String, String)>,
 }
@@ -46,12 +46,12 @@ impl Host {
         let code = blocking(move || Code::prepare(&owned)).await?;
         let setup = protocol::setup(launch, &code, check_only).to_string();
         let (process, socket) = Process::spawn(code.command, launch.log.clone(), launch.instance).await?;
-        let (inbox, frame, schemas, wants_details, logs) = Default::default();
-        let mut host = Self { launch: launch.clone(), process, socket, inbox, frame, schemas, wants_details, logs };
+        let (inbox, frame, schemas, wishes, logs) = Default::default();
+        let mut host = Self { launch: launch.clone(), process, socket, inbox, frame, schemas, wishes, logs };
         host.send(|out| out.put_slice(setup.as_bytes())).await;
         let late = |_| Error::failed(format!("the function's code did not load within {START_PATIENCE:?}"));
         let ready = timeout(START_PATIENCE, host.ready()).await.map_err(late)??;
-        host.wants_details = ready.details;
+        host.wishes = ready.wishes;
         let schema = |id: Option<&i32>| host.schemas.get(id?).cloned();
         let inputs = launch.config().specs().map(|(name, _)| schema(ready.inputs.get(name))).collect();
         let schemas = Schemas { inputs, output: schema(Some(&ready.output)) };
@@ -67,8 +67,8 @@ impl Host {
     }
 
     pub async fn call(&mut self, calls: Calls<'_>, mut effects: Effects) -> Result<Effects> {
-        let details = self.wants_details;
-        self.send(|out| protocol::put_batch(out, &calls, details)).await;
+        let wishes = self.wishes;
+        self.send(|out| protocol::put_batch(out, &calls, wishes)).await;
         let mut published_bytes = 0;
         loop {
             let (kind, body) = self.next().await?;
@@ -91,6 +91,10 @@ impl Host {
                     let (call, key) = (fields.u32()?, fields.text()?);
                     let value = effects.draft.get(key).inspect_err(|error| effects.fail(call, error));
                     self.send(|out| out.put_blob(value.unwrap_or_default().as_deref())).await;
+                }
+                Kind::Details => {
+                    self.wishes.details = true;
+                    self.send(|out| protocol::put_details(out, calls.messages)).await;
                 }
                 Kind::Publish => {
                     published_bytes += body.len();

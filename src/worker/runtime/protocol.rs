@@ -1,8 +1,9 @@
 //! The frames between the worker and a Python or Java host.
 //!
 //! A frame is a `u32` length and that many bytes, in the [fields](crate::worker::fields) of the worker. The worker's
-//! frames are the setup as JSON, then batches, and the replies to `Get` and `FetchSchema`. A host's frames start with
-//! their [`Kind`]. It may send `Wake`, `Log` and `Fatal` at any time, and the rest only while it starts or has a batch.
+//! frames are the setup as JSON, then batches, and the replies to `Get`, `FetchSchema` and `Details`. A host's frames
+//! start with their [`Kind`]. It may send `Wake`, `Log` and `Fatal` at any time, and the rest only while it starts or
+//! has a batch.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -49,6 +50,43 @@ pub enum Kind {
     Metric,
     /// A ticket, and whether it is acked or failed.
     Settle,
+    /// Asks for the details of this batch's messages. Later batches come with theirs.
+    Details,
+}
+
+/// What a payload is known to be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+enum Content {
+    Unknown,
+    Null,
+    /// Not UTF-8.
+    Binary,
+    /// Text that Python cannot read as a number.
+    Words,
+}
+
+impl Content {
+    fn of(message: &Message, wishes: Wishes) -> Self {
+        let is_wordy = |byte: &u8| byte.is_ascii_graphic() && !b"0123456789_.+-()eEjJinfatyINFATY".contains(byte);
+        match message.payload() {
+            _ if message.is_null() => Self::Null,
+            _ if !wishes.guesses => Self::Unknown,
+            payload if str::from_utf8(payload).is_err() => Self::Binary,
+            payload if payload.iter().any(is_wordy) => Self::Words,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+/// What a host wants to be told about each message, besides its payload.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+pub struct Wishes {
+    /// Its id, key, properties and times.
+    pub details: bool,
+    /// Its [`Content`], which takes Python's default SerDe far longer to find out.
+    guesses: bool,
 }
 
 /// Schemas are given by their declared ids.
@@ -56,8 +94,8 @@ pub enum Kind {
 pub struct Ready {
     pub inputs: HashMap<String, i32>,
     pub output: i32,
-    /// Whether the function can ask for more than payloads.
-    pub details: bool,
+    #[serde(flatten)]
+    pub wishes: Wishes,
 }
 
 pub fn setup(launch: &Launch, code: &Code, check_only: bool) -> Value {
@@ -105,14 +143,14 @@ pub fn setup(launch: &Launch, code: &Code, check_only: bool) -> Value {
 }
 
 /// Writes a batch by columns, so that a host does little for each message: keeps-state, the first ticket, the sources
-/// (topic, input, schema version, is-null), a count, each message's source, the end of each payload, the payloads, and
-/// with `details` a count, the start of each message's details, and the details.
-pub fn put_batch(out: &mut Vec<u8>, calls: &Calls<'_>, details: bool) {
+/// (topic, input, schema version, content), a count, each message's source, the end of each payload, the payloads, and
+/// the [details](put_details) of all the messages or of none.
+pub fn put_batch(out: &mut Vec<u8>, calls: &Calls<'_>, wishes: Wishes) {
     let messages = calls.messages;
     let mut sources = Vec::new();
     let indexes: Vec<u32> = (messages.iter())
         .map(|message| {
-            let source = (message.topic(), message.schema_version(), message.is_null());
+            let source = (message.topic(), message.schema_version(), Content::of(message, wishes));
             sources.iter().rposition(|known| *known == source).unwrap_or_else(|| {
                 sources.push(source);
                 sources.len() - 1
@@ -122,11 +160,11 @@ pub fn put_batch(out: &mut Vec<u8>, calls: &Calls<'_>, details: bool) {
     out.put_u8(calls.keeps_state.into());
     out.put_u64_le(calls.first_ticket);
     out.put_u32_le(sources.len() as u32);
-    for (topic, schema_version, is_null) in sources {
+    for (topic, schema_version, content) in sources {
         out.put_text(topic);
         out.put_text(calls.input);
         out.put_blob(schema_version);
-        out.put_u8(is_null.into());
+        out.put_u8(content as u8);
     }
     out.put_u32_le(messages.len() as u32);
     indexes.into_iter().for_each(|index| out.put_u32_le(index));
@@ -137,8 +175,11 @@ pub fn put_batch(out: &mut Vec<u8>, calls: &Calls<'_>, details: bool) {
     }
     out.put_u32_le(end);
     messages.iter().for_each(|message| out.put_slice(message.payload()));
+    put_details(out, if wishes.details { messages } else { &[] });
+}
 
-    let detailed = if details { messages } else { &[] };
+/// Writes a count, the start of each message's details, and the details.
+pub fn put_details(out: &mut Vec<u8>, detailed: &[&Message]) {
     out.put_u32_le(detailed.len() as u32);
     let starts_at = out.len();
     out.put_bytes(0, 4 * (detailed.len() + 1));
@@ -150,12 +191,12 @@ pub fn put_batch(out: &mut Vec<u8>, calls: &Calls<'_>, details: bool) {
     let mut partitions = Partitions::default();
     for (slot, message) in detailed.iter().enumerate() {
         note_offset(out, slot);
-        put_details(out, message, partitions.of(message));
+        put_details_of(out, message, partitions.of(message));
     }
     note_offset(out, detailed.len());
 }
 
-fn put_details(out: &mut Vec<u8>, message: &Message, partition: Option<u32>) {
+fn put_details_of(out: &mut Vec<u8>, message: &Message, partition: Option<u32>) {
     let id = message.id();
     out.put_i64_le(id.ledger);
     out.put_i64_le(id.entry);

@@ -72,8 +72,9 @@ final class State {
 
     private void remember(String key, byte[] value) {
         if (!known.containsKey(key)) {
-            cachedBytes += CACHE_ENTRY_BYTES + key.length() + (value == null ? 0 : value.length);
+            cachedBytes += CACHE_ENTRY_BYTES + key.length();
         }
-        known.put(key, value);
+        byte[] before = known.put(key, value);
+        cachedBytes += (value == null ? 0 : value.length) - (before == null ? 0 : before.length);
     }
 }

@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-from . import wire
-from .wire import Channel, Frame, Source
+from . import sdk, wire
+from .wire import Channel, Content, Frame, Source
 
 DEFAULT_SERDE = "serde.IdentitySerDe"
 NO_SCHEMA = -1
@@ -26,19 +26,18 @@ def load(name: str) -> Any:
     return getattr(importlib.import_module(module), attribute)
 
 
+def unchanged(value: bytes) -> bytes:
+    return value
+
+
+#: What the default SerDe's guess comes to, where the worker has already ruled the rest out.
+GUESSED: Mapping[Content, Callable[[bytes], Any]] = {Content.BINARY: unchanged, Content.WORDS: bytes.decode}
+
+
 @cache
 def serde(name: str | None) -> Any:
-    return load(name or DEFAULT_SERDE)()
-
-
-def checked(encode: Callable[[Any], bytes]) -> Callable[[Any], bytes]:
-    """Makes a SerDe that returns the wrong type fail its call."""
-    return lambda value: bytes(memoryview(encode(value)))
-
-
-def serializer(name: str | None) -> Callable[[Any], bytes]:
-    serialize: Callable[[Any], bytes] = serde(name).serialize
-    return serialize if name in (None, DEFAULT_SERDE) else checked(serialize)
+    # A package may have a module called `serde` of its own.
+    return sdk.IdentitySerDe() if name is None or name == DEFAULT_SERDE else load(name)()
 
 
 class Codec:
@@ -53,17 +52,17 @@ class Codec:
         self.schema_id = NO_SCHEMA
         name = spec.get("schemaType") or ""
         if not name:
-            self.encode = serializer(spec.get("serdeClassName"))
+            self.encode = serde(spec.get("serdeClassName")).serialize
             self.decode = serde(spec.get("serdeClassName")).deserialize
         elif name.lower() in ("bytes", "none"):
-            self.encode, self.decode = checked(lambda value: value), bytes
+            self.encode, self.decode = unchanged, unchanged
         elif name.lower() == "string":
             self.encode, self.decode = str.encode, bytes.decode
             self._declare(schema_id, STRING_TYPE, "")
         else:
             record = load(type_name) if type_name else None
             schema = _schema(name, record)
-            self.encode, self.decode = checked(schema.encode), schema.decode
+            self.encode, self.decode = schema.encode, schema.decode
             info = schema.schema_info()
             self._declare(schema_id, int(info.schema_type()), info.schema())
             if int(info.schema_type()) == AVRO_TYPE and record:
@@ -75,8 +74,14 @@ class Codec:
             numbers = wire.INT.pack(schema_id) + wire.INT.pack(kind)
             self._channel.queue(Frame.DECLARE_SCHEMA, numbers + wire.text(definition) + wire.pairs({}))
 
+    @property
+    def guesses(self) -> bool:
+        return self.decode is sdk.IdentitySerDe.deserialize
+
     def decoder(self, source: Source) -> Callable[[bytes], Any]:
-        """Avro can only be read with the schema it was written with."""
+        if self.guesses:
+            return GUESSED.get(source.content, self.decode)
+        # Avro can only be read with the schema it was written with.
         if self._avro is None or not source.schema_version:
             return self.decode
         reply = self._channel.ask(Frame.FETCH_SCHEMA, wire.text(source.topic) + wire.blob(source.schema_version))

@@ -51,25 +51,24 @@ class MessageId:
 
 
 class Context:
+    """It has no `__getattr__`, which would slow down every use of it. The host words that error instead."""
+
     def __init__(self, channel: Channel, setup: Mapping[str, Any]) -> None:
         self._channel = channel
         self._setup = setup
         self._batch: Batch | None = None
-        self._results: list[bytes | None] = []
+        self._results: list[int] = []
         # State as this instance last saw it, own writes included. The worker says when it is stale.
         self._state: dict[str, bytes | None] = {}
         self._state_bytes = 0
         self._warned_of_compression = False
 
-    def begin(self, batch: Batch, results: list[bytes | None]) -> None:
+    def begin(self, batch: Batch, results: list[int]) -> None:
         """The length of `results` is the index of the call in progress."""
         self._batch, self._results = batch, results
         if not batch.keeps_state or self._state_bytes > MAX_CACHED_BYTES:
             self._state.clear()
             self._state_bytes = 0
-
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"Context.{name} is not supported by Parkes")
 
     def _current(self) -> tuple[Batch, int]:
         if self._batch is None or len(self._results) >= len(self._batch.source_indexes):
@@ -78,11 +77,15 @@ class Context:
 
     def _details(self) -> wire.Details:
         batch, index = self._current()
+        if not batch.has_details:
+            with self._channel:
+                batch, index = self._current()
+                batch.read_details(self._channel.ask(Frame.DETAILS, b""))
         return batch.details(index)
 
     def get_message_id(self) -> MessageId:
+        details = self._details()
         batch, index = self._current()
-        details = batch.details(index)
         ticket = batch.first_ticket + index
         return MessageId(details.ledger, details.entry, details.batch_index, details.partition, ticket)
 
@@ -173,7 +176,8 @@ class Context:
         if unsupported := [name for name, value in conf.items() if value not in (None, False)]:
             raise NotImplementedError(f"message_conf {', '.join(unsupported)} is not supported by Parkes")
         body = wire.text(topic_name) + wire.text(key) + wire.text(ordering_key)
-        body += wire.pairs(properties or own_properties or {}) + wire.blob(codec.serializer(serde_class_name)(message))
+        body += wire.pairs(properties or own_properties or {})
+        body += wire.blob(bytes(memoryview(codec.serde(serde_class_name).serialize(message))))
         with self._channel:
             numbers = PUBLISH.pack(len(self._results), False, codec.NO_SCHEMA, event_time or 0, deliver_at or 0)
             self._channel.queue(Frame.PUBLISH, numbers + body)
@@ -182,15 +186,17 @@ class Context:
 
     def _remember(self, key: str, value: bytes | None) -> None:
         if key not in self._state:
-            self._state_bytes += CACHE_ENTRY_BYTES + len(key) + len(value or b"")
+            self._state_bytes += CACHE_ENTRY_BYTES + len(key)
+        self._state_bytes += len(value or b"") - len(self._state.get(key) or b"")
         self._state[key] = value
 
     def _get(self, key: str) -> bytes | None:
-        with self._channel:
+        channel = self._channel
+        with channel.lock:
+            if not channel.in_batch:
+                channel.await_batch()
             if key not in self._state:
-                self._remember(
-                    key, self._channel.ask(Frame.GET, wire.INT.pack(len(self._results)) + wire.text(key)).blob()
-                )
+                self._remember(key, channel.ask(Frame.GET, wire.INT.pack(len(self._results)) + wire.text(key)).blob())
             return self._state[key]
 
     def _put(self, key: str, value: bytes | None) -> None:
@@ -199,7 +205,7 @@ class Context:
             self._remember(key, value)
 
     def incr_counter(self, key: str, amount: int) -> None:
-        # Often called for every message, so it spares itself the channel's helpers.
+        # Like `_get`, it is often called for every message, and so spares itself the channel's helpers.
         name, channel = key.encode(), self._channel
         with channel.lock:
             if not channel.in_batch:

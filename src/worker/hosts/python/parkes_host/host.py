@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import io
 import json
 import logging
 import os
@@ -16,7 +17,7 @@ from typing import Any
 
 from . import codec, sdk, wire
 from .context import Context
-from .wire import Batch, Channel, Frame, Source
+from .wire import NO_RESULT, Batch, Channel, Frame, Source
 
 WATCH_SECONDS = 0.5
 LOG_LEVELS = {"WARNING": "WARN", "CRITICAL": "ERROR"}
@@ -34,11 +35,9 @@ class LogTopic(logging.Handler):
 
 def find_function(name: str) -> tuple[Any, bool]:
     """The native `process` of a module, or an SDK class; and whether it is a class."""
-    try:
-        found = codec.load(name) if "." in name else importlib.import_module(name)
-    except AttributeError as error:
-        if getattr(error, "name", None) != name.rpartition(".")[2]:
-            raise
+    module, _, attribute = name.rpartition(".")
+    found = getattr(importlib.import_module(module), attribute, None) if module else None
+    if found is None:
         found = importlib.import_module(name)
     if not hasattr(found, "process"):
         raise TypeError(f"{name} has no process(); className is a module with process(input), or module.Class")
@@ -47,6 +46,8 @@ def find_function(name: str) -> tuple[Any, bool]:
 
 def describe(error: BaseException) -> str:
     """The traceback, from the user's first frame on if there is one."""
+    if isinstance(error, AttributeError) and isinstance(getattr(error, "obj", None), Context):
+        error.args = (f"Context.{error.name} is not supported by Parkes",)
     trace = error.__traceback__
     while trace and trace.tb_frame.f_globals.get("__name__", "").startswith((__package__, "importlib")):
         trace = trace.tb_next
@@ -57,7 +58,8 @@ class Host:
     def __init__(self, channel: Channel, setup: Mapping[str, Any]) -> None:
         self._channel = channel
         self._time_limit = setup["batchMillis"] / 1000
-        self._results: list[bytes | None] = []
+        # The size of each result of the batch so far.
+        self._results: list[int] = []
         self._context = Context(channel, setup)
         self._function, self._is_class = find_function(setup["className"])
         self._output = codec.Codec(channel, 0, setup["output"], setup["outputTypeClassName"])
@@ -70,7 +72,8 @@ class Host:
 
     def ready(self) -> bytes:
         inputs = {name: spec.schema_id for name, spec in self._inputs.items()}
-        return json.dumps({"inputs": inputs, "output": self._output.schema_id, "details": self._is_class}).encode()
+        guesses = any(spec.guesses for spec in self._inputs.values())
+        return json.dumps({"inputs": inputs, "output": self._output.schema_id, "guesses": guesses}).encode()
 
     def _find_decoder(self, source: Source) -> Callable[[bytes], Any]:
         return self._inputs[source.input].decoder(source)
@@ -86,14 +89,14 @@ class Host:
             self._results = []
             self._context.begin(batch, self._results)
             self._channel.begin_batch()
-            failure = None
+            output, failure = io.BytesIO(), None
             try:
-                self._call(process, batch)
+                self._call(process, batch, output.write)
             except Exception as error:  # noqa: BLE001 - whatever user code raises fails that one call
                 failure = describe(error)
-            self._channel.end_batch(self._results, failure)
+            self._channel.end_batch(self._results, output.getvalue(), failure)
 
-    def _call(self, process: Callable[..., Any], batch: Batch) -> None:
+    def _call(self, process: Callable[..., Any], batch: Batch, write: Callable[[bytes], int]) -> None:
         decoders = [self._decoder(source) for source in batch.sources]
         encode, keep, now = self._output.encode, self._results.append, time.monotonic
         payloads, context, is_class, has_output = batch.payloads, self._context, self._is_class, self._has_output
@@ -102,7 +105,7 @@ class Host:
         for source, end in zip(batch.source_indexes, batch.payload_ends):
             value = decoders[source](payloads[start:end])
             result = process(value, context) if is_class else process(value)
-            keep(encode(result) if result is not None and has_output else None)
+            keep(write(encode(result)) if result is not None and has_output else NO_RESULT)
             if now() > deadline:
                 break
             start = end

@@ -37,8 +37,10 @@ class IdentitySerDe(SerDe):
     def serialize(value: Any) -> bytes:
         kind = type(value)
         if kind is bytes:
-            return bytes(value)
-        if kind in (str, int, float, complex):
+            return value  # type: ignore[no-any-return]
+        if kind is str:
+            return str.encode(value)
+        if kind in (int, float, complex):
             return str(value).encode()
         raise TypeError(f"the default SerDe writes str, bytes and numbers, not {kind.__name__}; encode it first")
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 HEADER = struct.Struct("<IB")
 INT = struct.Struct("<i")
 LONG = struct.Struct("<q")
+NO_RESULT = -1
 ABSENT = INT.pack(-1)
 DETAILS = struct.Struct("<qqiiqqqi")
 
@@ -33,6 +34,16 @@ class Frame(IntEnum):
     LOG = 12
     METRIC = 13
     SETTLE = 14
+    DETAILS = 15
+
+
+class Content(IntEnum):
+    """What the worker has found a payload to be."""
+
+    UNKNOWN = 0
+    NULL = 1
+    BINARY = 2
+    WORDS = 3
 
 
 def blob(value: bytes | None) -> bytes:
@@ -65,7 +76,8 @@ class Fields:
         return array("i", self.take(4 * count))
 
     def blob(self) -> bytes | None:
-        size = self.number()
+        (size,) = INT.unpack_from(self.data, self.at)
+        self.at += INT.size
         return None if size < 0 else self.take(size)
 
     def text(self) -> str | None:
@@ -79,7 +91,7 @@ class Source(NamedTuple):
     topic: str
     input: str
     schema_version: bytes | None
-    is_null: bool
+    content: Content
 
 
 class Details(NamedTuple):
@@ -101,15 +113,19 @@ class Batch:
         self.keeps_state = bool(fields.number(1))
         self.first_ticket = fields.number(8)
         self.sources = [
-            Source(fields.text() or "", fields.text() or "", fields.blob(), bool(fields.number(1)))
+            Source(fields.text() or "", fields.text() or "", fields.blob(), Content(fields.number(1)))
             for _ in range(fields.number())
         ]
         count = fields.number()
         self.source_indexes = fields.column(count)
         self.payload_ends = fields.column(count)
         self.payloads = fields.blob() or b""
+        self.read_details(fields)
+
+    def read_details(self, fields: Fields) -> None:
         self._detail_starts = fields.column(fields.number())
         self._details = fields.blob() or b""
+        self.has_details = bool(self._details)
 
     def details(self, index: int) -> Details:
         fields = Fields(self._details, self._detail_starts[index])
@@ -158,12 +174,13 @@ class Channel:
             self._turn.notify_all()
             self._turn.wait_for(lambda: not self._waiting)
 
-    def end_batch(self, results: list[bytes | None], failure: str | None) -> None:
-        sizes = array("i", [-1 if result is None else len(result) for result in results])
+    def end_batch(self, sizes: list[int], results: bytes, failure: str | None) -> None:
+        head = text(failure) + struct.pack(f"<i{len(sizes)}i", len(sizes), *sizes)
         with self.lock:
             self.in_batch = False
-            parts = [text(failure), INT.pack(len(results)), sizes.tobytes(), *filter(None, results)]
-            self.send(Frame.DONE, b"".join(parts))
+            self.queued += HEADER.pack(1 + len(head) + len(results), Frame.DONE) + head
+            self.queued += results
+            self._flush()
 
     def queue(self, kind: Frame, body: bytes) -> None:
         self.queued += HEADER.pack(len(body) + 1, kind) + body
@@ -171,8 +188,11 @@ class Channel:
     def send(self, kind: Frame, body: bytes) -> None:
         with self.lock:
             self.queue(kind, body)
-            self._socket.sendall(self.queued)
-            self.queued.clear()
+            self._flush()
+
+    def _flush(self) -> None:
+        self._socket.sendall(self.queued)
+        self.queued.clear()
 
     def ask(self, kind: Frame, body: bytes) -> Fields:
         with self:
