@@ -14,6 +14,11 @@ const SECTOR: usize = 512;
 
 type Names = BTreeMap<String, Arc<SimulatedFile>>;
 
+/// The seeds of a simulation. `PARKES_SEEDS` sets how many.
+pub fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("PARKES_SEEDS").map_or(25, |count| count.parse().unwrap())
+}
+
 #[derive(Debug, Default)]
 pub struct SimulatedDisk {
     /// The folder as last synced, and then after each change since.
@@ -27,6 +32,7 @@ struct Faults {
     fuse: AtomicI64,
     blown: AtomicBool,
     ignores_syncs: AtomicBool,
+    ignores_database_syncs: AtomicBool,
 }
 
 impl Faults {
@@ -68,6 +74,11 @@ impl SimulatedDisk {
     /// Reports syncs of the log as done without doing them, to show that a checker notices.
     pub fn ignore_syncs(&self) {
         self.faults.ignores_syncs.store(true, Ordering::Relaxed);
+    }
+
+    /// The same for databases.
+    pub fn ignore_database_syncs(&self) {
+        self.faults.ignores_database_syncs.store(true, Ordering::Relaxed);
     }
 
     /// What is found after a power cut: unsynced sectors land in any order or not at all.
@@ -198,11 +209,14 @@ impl File for Handle {
 
     fn sync(&self) -> io::Result<()> {
         self.file.faults.change()?;
-        let mut contents = self.file.contents.lock();
+        if !self.is_log && self.file.faults.ignores_database_syncs.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let contents = &mut *self.file.contents.lock();
         // A lying disk still keeps a segment's header, so that the log opens and the loss itself shows.
         let lies = self.is_log && self.file.faults.ignores_syncs.load(Ordering::Relaxed);
         if !lies || contents.unsynced.iter().all(|(offset, _)| *offset == 0) {
-            contents.durable = contents.current.clone();
+            contents.durable.clone_from(&contents.current);
             contents.unsynced.clear();
         }
         Ok(())

@@ -2,11 +2,12 @@ use std::collections::BTreeMap;
 
 use super::*;
 use crate::processors::Chain;
-use crate::storage::simulated::SimulatedDisk;
+use crate::storage::simulated::{SimulatedDisk, seeds};
 use crate::worker::store::PendingOutputs;
 
 const ID: u64 = 7;
 const TOPIC: &str = "in";
+const LOST: &str = "a confirmed commit is gone";
 
 fn open(disk: &SimulatedDisk) -> Result<Arc<State>> {
     Ok(State::new(ID, Arc::new(Store::on_disk(disk, Chain::default())?), None))
@@ -18,10 +19,6 @@ fn commit(changes: Changes) -> Commit {
         positions: changes.positions.into_iter().collect(),
         ..Commit::default()
     }
-}
-
-fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("PARKES_SEEDS").map_or(25, |count| count.parse().unwrap())
 }
 
 #[derive(Clone, Copy)]
@@ -106,8 +103,8 @@ fn counting_never_conflicts_but_a_position_that_has_moved_does() {
 }
 
 /// Each input adds one to a counter and makes one output, until the disk fails.
-async fn work_until_failure(disk: &SimulatedDisk, random: &mut fastrand::Rng, confirmed: &mut u64) -> Result<()> {
-    let state = open(disk)?;
+async fn work_until_failure(state: Result<Arc<State>>, random: &mut fastrand::Rng, confirmed: &mut u64) -> Result<()> {
+    let state = state?;
     let mut next = state.reload().await?.next_sequence;
     loop {
         let count = random.u64(1..20);
@@ -133,35 +130,50 @@ async fn work_until_failure(disk: &SimulatedDisk, random: &mut fastrand::Rng, co
     }
 }
 
+/// Returns how many inputs were confirmed, or what a power cut has lost.
+async fn cut_power(seed: u64, syncs: bool) -> Result<u64> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let (mut disk, mut confirmed) = (SimulatedDisk::default(), 0);
+    for _ in 0..4 {
+        disk.fail_after(random.u64(..150) as i64 + 1);
+        let state = open(&disk);
+        if !syncs {
+            disk.ignore_database_syncs();
+        }
+        work_until_failure(state, &mut random, &mut confirmed).await.unwrap_err();
+        disk = disk.after_power_cut(&mut random);
+
+        let state = open(&disk)?;
+        let Progress { next_sequence, pending, .. } = state.reload().await?;
+        if next_sequence < confirmed {
+            return Err(Error::failed(LOST));
+        }
+        let count = state.entry("count".into()).await?.and_then(|entry| entry.number_value).unwrap_or(0);
+        assert_eq!([count, state.position(TOPIC).done.entry.max(0)], [next_sequence as i64; 2], "seed {seed}");
+        let ends: Vec<_> = pending.iter().map(|(first, outputs)| first + outputs.partitions.len() as u64).collect();
+        assert_eq!(ends, Vec::from_iter((next_sequence > 0).then_some(next_sequence)), "seed {seed}");
+        for (first, outputs) in pending {
+            assert!(outputs.records == vec![first as u8; outputs.records.len()], "seed {seed}");
+        }
+    }
+    Ok(confirmed)
+}
+
 #[tokio::test]
 async fn state_positions_and_outputs_agree_after_any_power_cut() {
     let mut total = 0;
     for seed in seeds() {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let (mut disk, mut confirmed) = (SimulatedDisk::default(), 0);
-        for _ in 0..4 {
-            disk.fail_after(random.u64(..150) as _);
-            work_until_failure(&disk, &mut random, &mut confirmed).await.unwrap_err();
-            disk = disk.after_power_cut(&mut random);
-
-            let state = open(&disk).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
-            let Progress { next_sequence, pending, .. } = state.reload().await.unwrap();
-            assert!(next_sequence >= confirmed, "seed {seed}: a confirmed commit is gone");
-            let count = state.entry("count".into()).await.unwrap().and_then(|entry| entry.number_value).unwrap_or(0);
-            assert_eq!(
-                (count, state.position(TOPIC).done.entry.max(0)),
-                (next_sequence as i64, next_sequence as i64),
-                "seed {seed}"
-            );
-            let ends = pending.iter().map(|(first, outputs)| first + outputs.partitions.len() as u64);
-            assert_eq!(
-                ends.collect::<Vec<_>>(),
-                Vec::from_iter((next_sequence > 0).then_some(next_sequence)),
-                "seed {seed}"
-            );
-            assert!(pending.iter().all(|(first, outputs)| outputs.records.iter().all(|byte| *byte == *first as u8)));
-        }
-        total += confirmed;
+        total += cut_power(seed, true).await.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
     }
     assert!(total > 0);
+}
+
+#[tokio::test]
+async fn without_syncs_the_loss_is_noticed() {
+    for seed in 0..100 {
+        if cut_power(seed, false).await == Err(Error::failed(LOST)) {
+            return;
+        }
+    }
+    panic!("no seed lost a commit");
 }
