@@ -2,12 +2,14 @@
 
 pub mod broker_conf;
 mod worker_conf;
+mod yaml;
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 pub use worker_conf::WorkerConf;
+pub use yaml::parse_yaml;
 
 /// Pulsar's own config files are under 100 KiB.
 const MAX_FILE_BYTES: u64 = 4 << 20;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use strum::{Display, EnumString, VariantNames};
 
 use super::{FunctionName, InputSpec, Invalid};
@@ -137,7 +137,7 @@ optional_fields!(
         custom_runtime_options: String,
         max_pending_async_requests: i32,
         expose_pulsar_admin_client_enabled: bool,
-        window_config: Value,
+        window_config: Map<String, Value>,
     }
 );
 
@@ -146,6 +146,14 @@ impl FunctionConfig {
     pub fn from_value(mut value: Value) -> Result<Self, Invalid> {
         if let Some(fields) = value.as_object_mut() {
             fields.retain(|_, value| !value.is_null() && value != "");
+            // Pulsar reads `parallelism: "2"` and `autoAck: "False"` too.
+            for (key, value) in fields {
+                let unquoted = value.as_str().and_then(|text| text.to_lowercase().parse::<Value>().ok());
+                let fits = |bare: &Value| Self::deserialize(json!({key: bare})).is_ok();
+                if let Some(bare) = unquoted.filter(|bare| (bare.is_number() || bare.is_boolean()) && fits(bare)) {
+                    *value = bare;
+                }
+            }
         }
         serde_path_to_error::deserialize(value).map_err(|error| Invalid(format!("function config: {error}")))
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use color_eyre::eyre::{WrapErr, eyre};
+use color_eyre::eyre::{Report, WrapErr, eyre};
 use serde_json::{Map, Value, json};
 
 use crate::cli::{Result, SettingFlags, usage};
@@ -260,11 +260,11 @@ impl Description {
 /// Checked on its own, so that an error names the file.
 fn read_file(path: &Path) -> Result<Object> {
     let read = || {
-        let mut yaml: serde_yaml::Value = serde_yaml::from_str(&config::read_text(path)?)?;
+        let mut yaml: serde_yaml::Value = config::parse_yaml(&config::read_text(path)?).map_err(Report::msg)?;
         yaml.apply_merge()?;
         let value = serde_json::to_value(yaml)?;
         value.as_object().ok_or_else(|| eyre!("it must be a map with keys such as name, className and inputs"))?;
-        Ok::<_, color_eyre::Report>(FunctionConfig::from_value(value)?.fields())
+        Ok::<_, Report>(FunctionConfig::from_value(value)?.fields())
     };
     read().wrap_err_with(|| path.display().to_string())
 }

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_yaml::{Mapping, Value as Yaml};
 use yaml_edit::YamlFile;
 
-use super::{BYTE_ORDER_MARK, Error, read_text, read_whole, replace};
+use super::{BYTE_ORDER_MARK, Error, parse_yaml, read_text, read_whole, replace};
 use crate::defaults::{PartialSettings, Setting, Settings, Value};
 
 const SECTION: &str = "functionDefaults";
@@ -49,8 +49,7 @@ impl WorkerConf {
     }
 
     fn parse(path: &Path, text: &str) -> Result<Self, String> {
-        let mut others: Mapping =
-            serde_yaml::from_str::<Option<_>>(text).map_err(|error| with_hint(text, &error))?.unwrap_or_default();
+        let mut others: Mapping = parse_yaml::<Option<_>>(text)?.unwrap_or_default();
         others.remove(SECTION);
         for (key, value) in others.iter().filter_map(|(key, value)| Some((key.as_str()?, value))) {
             check_other(key, value).map_err(|problem| format!("`{key}`{} {problem}", at_line(text, key)))?;
@@ -104,20 +103,6 @@ fn check_other(key: &str, value: &Yaml) -> Result<(), String> {
         return Err("is true, but this version of Parkes does not support it; set it to false".into());
     }
     Ok(())
-}
-
-/// The parser's words for the usual slips of pasting and typing do not name them.
-fn with_hint(text: &str, error: &serde_yaml::Error) -> String {
-    let slip = |line: &str| match line.trim_start_matches(' ') {
-        line if line.starts_with('#') => None,
-        line if line.starts_with('\t') => Some("is indented with a tab; use spaces"),
-        line if line.starts_with("```") => Some("is a Markdown fence; remove it"),
-        line => line.contains('\u{a0}').then_some("has a no-break space; use a plain one"),
-    };
-    match text.lines().zip(1..).find_map(|(line, number)| Some((number, slip(line)?))) {
-        Some((number, slip)) => format!("line {number} {slip} ({error})"),
-        None => error.to_string(),
-    }
 }
 
 fn at_line(text: &str, key: &str) -> String {
