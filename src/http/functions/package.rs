@@ -20,7 +20,7 @@ pub async fn fetch_package(place: &str) -> Result<Package> {
         None => (place.to_owned(), read(place.as_ref()).await),
         Some(url) if matches!(url.scheme(), "http" | "https") => (
             url.path().to_owned(),
-            download(web_client(&Tls::default())?, url).await.map_err(|error| error.to_string()),
+            download(web_client(&Tls::default())?, url).await.map_err(|error| root_cause(&error.without_url())),
         ),
         Some(url) => match url.to_file_path() {
             Ok(path) if url.scheme() == "file" => (path.to_string_lossy().into_owned(), read(&path).await),
@@ -32,6 +32,11 @@ pub async fn fetch_package(place: &str) -> Result<Package> {
         return Err(unreadable("it is over the limit of 256 MiB".into()));
     }
     Ok(Package { file_name: name.rsplit('/').next().unwrap_or_default().into(), content: Blob(content) })
+}
+
+/// The client's own words are only that it could not send the request.
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 async fn read(path: &Path) -> Result<Vec<u8>, String> {

@@ -81,6 +81,11 @@ impl Functions for Node {
 
     async fn create_function(&self, config: FunctionConfig, package: Option<Package>) -> Result<Registered> {
         let name = config.full_name()?;
+        let namespace = format!("{}/{}", name.tenant, name.namespace);
+        if self.broker.lock().namespace_policies(&namespace).is_err() {
+            let advice = "create it first, or name the function in one that does, such as public/default";
+            return Err(Error::invalid(format!("the namespace {namespace} does not exist; {advice}")));
+        }
         // Outside the lock on changes, so that a first download cannot hold up a rollback.
         self.worker.prepare(&config, package.as_ref()).await?;
         self.change_function(&name, |cluster| async move { Ok(self.worker.create(config, package, &cluster).await?) })
