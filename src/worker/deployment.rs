@@ -7,7 +7,7 @@ use tokio::sync::{self, watch};
 
 use super::log::Log;
 use super::monitor::Monitor;
-use super::run::{Applied, Run, Triggers};
+use super::run::{self, Applied, Run, Triggers};
 use super::state::State;
 use super::store::{StoredFunction, StoredPackage};
 use super::{Environment, Error, Result};
@@ -142,8 +142,16 @@ impl Control {
     /// Ends the run that is going, and starts one of the present definition.
     pub async fn restart(&mut self, environment: &Arc<Environment>, deployment: &Arc<Deployment>) {
         self.stop().await;
-        if !deployment.definition().function.stopped {
-            self.run = Some(Run::start(environment.clone(), deployment.clone()));
+        let definition = deployment.definition();
+        if definition.function.stopped {
+            return;
         }
+        // Once for all instances: one that seeks after another has begun would drop messages that are new.
+        if definition.config.skip_to_latest == Some(true)
+            && let Err(error) = run::skip_backlog(environment, &definition).await
+        {
+            deployment.log.write(0, &format!("ERROR cannot skip the backlog, so it is processed: {error}"));
+        }
+        self.run = Some(Run::start(environment.clone(), deployment.clone()));
     }
 }

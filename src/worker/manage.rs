@@ -22,7 +22,6 @@ use crate::wire::now_us;
 
 /// Enough for a drain to time out, and for the old producers to close and the new ones to open.
 const SWAP_PATIENCE: Duration = DRAIN_PATIENCE.saturating_add(Duration::from_secs(3));
-const SUBSCRIPTION_PATIENCE: Duration = Duration::from_secs(10);
 
 /// How a change of producer settings went. They are stored in any case.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -196,8 +195,7 @@ impl Worker {
             }
             control.is_retired = true;
             if definition.config.cleanup_subscription != Some(false)
-                && let Ok(Err(error)) =
-                    timeout(SUBSCRIPTION_PATIENCE, run::unsubscribe(&worker.environment, &definition)).await
+                && let Err(error) = run::unsubscribe(&worker.environment, &definition).await
             {
                 tracing::warn!(function = %definition.function.name, %error, "cannot delete a function's subscription");
             }

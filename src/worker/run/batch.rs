@@ -60,7 +60,7 @@ impl Instance {
             self.reads_state |= draft.has_read();
             let Some(changes) = state.apply(draft, &selection.advances(&inputs[..done]))? else {
                 if at_most_once {
-                    self.launch.meter.system_error("a batch was dropped, because its state changed during the calls");
+                    self.launch.report("a batch was dropped, because its state changed during the calls");
                     return Ok(());
                 }
                 // The turn is kept, so the second try cannot conflict.

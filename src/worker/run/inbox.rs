@@ -3,75 +3,15 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use futures_util::future::{select_all, try_join_all};
+use futures_util::future::select_all;
 use tokio::time::{Instant, sleep_until};
 
 use super::parcel::{Consumers, Input};
-use crate::client::{self, ConsumerConfig, InitialPosition, Message, MessageId, SubscriptionType};
-use crate::function::{FunctionName, Guarantee, InputSpec, SubscriptionPosition};
-use crate::worker::deployment::Definition;
-use crate::worker::runtime::Schemas;
-use crate::worker::{Environment, Result};
+use crate::client::{self, Message};
 
-/// A lone instance fetches far ahead. Several fetch less, so that a backlog is shared among them.
-const RECEIVER_QUEUE_ALONE: u32 = 10_000;
-const RECEIVER_QUEUE_SHARED: u32 = 1000;
 /// No more is taken in while this much waits for a retry or for the function's own ack.
 const MAX_HELD_MESSAGES: usize = 10_000;
 const MAX_HELD_BYTES: usize = 64 << 20;
-
-/// The metadata by which Pulsar's tools recognise a function's producers and consumers.
-pub fn metadata(name: &FunctionName, instance: u32) -> BTreeMap<String, String> {
-    let pairs =
-        [("application", "pulsar-function".into()), ("id", name.to_string()), ("instance_id", instance.to_string())];
-    pairs.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
-}
-
-fn consumer_config(definition: &Definition, instance: u32, topic: &str, spec: &InputSpec) -> ConsumerConfig {
-    let (name, config) = (&definition.function.name, &definition.config);
-    let default_queue = if config.parallelism() == 1 { RECEIVER_QUEUE_ALONE } else { RECEIVER_QUEUE_SHARED };
-    let is_earliest = config.subscription_position == Some(SubscriptionPosition::Earliest);
-    ConsumerConfig {
-        topics: (!spec.is_pattern()).then(|| topic.to_owned()).into_iter().collect(),
-        topics_pattern: spec.is_pattern().then(|| topic.to_owned()),
-        subscription: config.subscription(),
-        subscription_type: config.subscription_type(),
-        initial_position: if is_earliest { InitialPosition::Earliest } else { InitialPosition::Latest },
-        name: Some(format!("{name}-{instance}")),
-        properties: spec.consumer_properties.clone().into_iter().flatten().chain(metadata(name, instance)).collect(),
-        receiver_queue_size: spec.receiver_queue_size.unwrap_or(default_queue),
-        max_total_receiver_queue_bytes: 64 << 20,
-        first_fetch: 16,
-        ack_receipts: matches!(config.guarantee(), Guarantee::AtMostOnce | Guarantee::EffectivelyOnce),
-        ..ConsumerConfig::default()
-    }
-}
-
-pub async fn subscribe(
-    environment: &Environment,
-    definition: &Definition,
-    instance: u32,
-    schemas: &Schemas,
-) -> Result<Consumers> {
-    let consumers = definition.config.specs().zip(&schemas.inputs).map(|((topic, spec), schema)| {
-        let mut config = consumer_config(definition, instance, topic, spec);
-        config.schema = schema.as_deref().cloned();
-        if environment.is_local_run && definition.config.guarantee() == Guarantee::EffectivelyOnce {
-            // No other process could see this one's positions.
-            config.subscription_type = SubscriptionType::Exclusive;
-        }
-        environment.client.consumer().config(config).subscribe()
-    });
-    Ok(try_join_all(consumers).await?.into())
-}
-
-pub async fn unsubscribe(environment: &Environment, definition: &Definition) -> Result<()> {
-    for (topic, spec) in definition.config.specs() {
-        let config = consumer_config(definition, 0, topic, spec);
-        environment.client.consumer().config(config).subscribe().await?.unsubscribe().await?;
-    }
-    Ok(())
-}
 
 pub struct Inbox {
     pub consumers: Consumers,
@@ -89,13 +29,10 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    pub async fn open(consumers: Consumers, skip_to_latest: bool) -> Result<Self> {
-        for consumer in consumers.iter().filter(|_| skip_to_latest) {
-            consumer.seek(MessageId::LATEST).await?;
-        }
+    pub fn new(consumers: Consumers) -> Self {
         let (queue, turn, held, held_bytes, tickets) = Default::default();
         let buffers = vec![Vec::new(); consumers.len()];
-        Ok(Self { consumers, queue, buffers, turn, held, held_bytes, tickets, retry_number: u64::MAX })
+        Self { consumers, queue, buffers, turn, held, held_bytes, tickets, retry_number: u64::MAX }
     }
 
     /// Waits until the queue has something, and takes in up to `limit` messages for it. Cancel-safe.

@@ -7,8 +7,9 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::inbox::{Inbox, subscribe};
+use super::inbox::Inbox;
 use super::parcel::{Consumers, Input, Parcel, Sender};
+use super::subscription::subscribe;
 use super::{Restarts, Shared, back_off};
 use crate::client;
 use crate::function::{Counters, Guarantee};
@@ -79,7 +80,7 @@ impl Instance {
                     let consumers =
                         subscribe(&shared.environment, &shared.definition, launch.instance, &schemas).await?;
                     let _ = opened.send(consumers.clone());
-                    instance = Some(Self::new(&shared, &launch, &parcels, consumers, schemas).await?);
+                    instance = Some(Self::new(&shared, &launch, &parcels, consumers, schemas));
                 }
                 Ok::<_, Error>(runtime)
             };
@@ -93,28 +94,27 @@ impl Instance {
                 _ => break,
             };
             let error = error.to_string();
-            launch.log.write(launch.instance, &format!("ERROR {error}"));
-            launch.meter.system_error(&error);
+            launch.report(&error);
             launch.meter.set_down(Some(&error));
             stop.run_until_cancelled(sleep(restarts.next_wait())).await;
         }
         Ok(())
     }
 
-    async fn new(
+    fn new(
         shared: &Arc<Shared>,
         launch: &Launch,
         parcels: &mpsc::Sender<Parcel>,
         consumers: Consumers,
         schemas: Schemas,
-    ) -> Result<Self> {
+    ) -> Self {
         let (returns, returned) = mpsc::unbounded_channel();
-        Ok(Self {
+        Self {
             shared: shared.clone(),
             launch: launch.clone(),
-            inbox: Inbox::open(consumers.clone(), launch.config().skip_to_latest == Some(true)).await?,
+            inbox: Inbox::new(consumers.clone()),
             parcels: parcels.clone(),
-            sender: Arc::new(Sender { meter: launch.meter.clone(), consumers, returns }),
+            sender: Arc::new(Sender { launch: launch.clone(), consumers, returns }),
             output: launch.config().output_topic().map(|topic| Destination { topic, schema: schemas.output }),
             returned,
             limit: 16,
@@ -124,7 +124,7 @@ impl Instance {
             next_ticket: 0,
             cached_generation: None,
             reads_state: false,
-        })
+        }
     }
 
     async fn serve_until(&mut self, mut runtime: Runtime, stop: &CancellationToken) -> Result<(), Interruption> {
@@ -171,7 +171,7 @@ impl Instance {
             Err(error @ client::Error::Unreadable(_))
                 if self.launch.config().guarantee() != Guarantee::EffectivelyOnce =>
             {
-                self.launch.meter.system_error(&error.to_string());
+                self.launch.report(&error.to_string());
             }
             filled => filled?,
         }

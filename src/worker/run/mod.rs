@@ -15,6 +15,7 @@ mod parcel;
 mod producers;
 mod receipts;
 mod selection;
+mod subscription;
 mod triggers;
 
 use std::sync::Arc;
@@ -29,10 +30,10 @@ use tokio_util::sync::CancellationToken;
 use super::deployment::{Definition, Deployment};
 use super::runtime::Launch;
 use super::{Environment, Error, Result};
-pub use inbox::{subscribe, unsubscribe};
 use instance::Instance;
 use outbox::Outbox;
 pub use producers::{Applied, DRAIN_PATIENCE};
+pub use subscription::{skip_backlog, subscribe, unsubscribe};
 pub use triggers::Triggers;
 
 /// How long a stop waits for the work in hand. What is unfinished by then is redelivered.

@@ -6,8 +6,8 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use crate::client::{AckId, Consumer, Message};
-use crate::worker::monitor::Meter;
 use crate::worker::outputs::Outputs;
+use crate::worker::runtime::Launch;
 use crate::worker::state::Changes;
 
 /// What an input in flight costs in memory, besides its payload.
@@ -37,7 +37,7 @@ pub enum Acks {
 
 /// The instance that a parcel came from.
 pub struct Sender {
-    pub meter: Arc<Meter>,
+    pub launch: Launch,
     pub consumers: Consumers,
     /// Takes back the inputs whose outputs could not be sent, each with the reason.
     pub returns: mpsc::UnboundedSender<(Input, String)>,

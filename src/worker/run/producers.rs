@@ -8,7 +8,7 @@ use prost::Message as _;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::inbox::metadata;
+use super::subscription::metadata;
 use super::{Shared, back_off};
 use crate::client::{self, Batching, HashingScheme, Outgoing, Producer, ProducerConfig, Routing, Unconfirmed};
 use crate::defaults::{BatchBuilder, FunctionProducer, RoutingMode};

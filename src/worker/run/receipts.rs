@@ -1,6 +1,6 @@
 //! Waits for each parcel's receipts, in order, and then acks its inputs.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -114,7 +114,7 @@ impl Receipts {
         }
         let Some(sender) = &parcel.sender else { return Ok(()) };
         if let Some((_, error)) = failures.first() {
-            sender.meter.system_error(&error.to_string());
+            sender.launch.report(&error.to_string());
         }
         let failed: BTreeMap<_, _> = failures.iter().map(|(input, error)| (*input as usize, error)).collect();
         let failed_inputs =
@@ -122,7 +122,7 @@ impl Receipts {
         let returned = failed_inputs.map(|input| drop(sender.returns.send(input))).count();
         self.ack(parcel, sender, |index| !failed.contains_key(&index))?;
         let (completed, latency) = ((parcel.inputs.len() - returned) as u64, parcel.started.elapsed());
-        sender.meter.count(Counters {
+        sender.launch.meter.count(Counters {
             sent: (addresses.len() - failures.len()) as u64,
             send_errors: failures.len() as u64,
             completed,
@@ -141,7 +141,7 @@ impl Receipts {
                 consumer.ack_all(inputs.filter(|(index, _)| is_sent(*index)).map(|(_, input)| &input.message));
             }
             Acks::Listed(acks) => {
-                let unsent: Vec<_> = (0..parcel.inputs.len())
+                let unsent: HashSet<_> = (0..parcel.inputs.len())
                     .filter(|&it| !is_sent(it))
                     .map(|it| parcel.inputs[it].message.ack_id())
                     .collect();

@@ -84,6 +84,7 @@ impl Environment {
 
 /// Runs a build step in `folder`.
 pub fn run_tool(command: &mut Command, folder: &Path, purpose: &str) -> Result<()> {
+    hide_own_variables(command);
     let output = command.current_dir(folder).stdin(Stdio::null()).output();
     let output = output.map_err(|error| missing_program(command, &error))?;
     if output.status.success() {
@@ -92,6 +93,13 @@ pub fn run_tool(command: &mut Command, folder: &Path, purpose: &str) -> Result<(
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     let lines: Vec<_> = text.lines().take(TOOL_OUTPUT_LINES).collect();
     Err(Error::invalid(format!("{} could not {purpose}:\n{}", command.get_program().display(), lines.join("\n"))))
+}
+
+/// Parkes's own variables may hold its credentials, and pip runs a package's code as a host does.
+pub fn hide_own_variables(command: &mut Command) {
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PARKES_")) {
+        command.env_remove(name);
+    }
 }
 
 pub fn missing_program(command: &Command, error: &io::Error) -> Error {

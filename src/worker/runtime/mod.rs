@@ -42,6 +42,12 @@ impl Launch {
     pub fn config(&self) -> &FunctionConfig {
         &self.definition.config
     }
+
+    /// Logs and counts an error that is not the user's code's. A local run has only its log to show it in.
+    pub fn report(&self, error: &str) {
+        self.log.write(self.instance, &format!("ERROR {error}"));
+        self.meter.system_error(error);
+    }
 }
 
 /// The schemas that the user's code reads and writes.

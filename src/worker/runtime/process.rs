@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, wa
 use tokio::net::UnixStream;
 use tokio::sync::{oneshot, watch};
 
-use super::code::missing_program;
+use super::code::{hide_own_variables, missing_program};
 use crate::worker::log::Log;
 use crate::worker::{Error, Result};
 
@@ -36,10 +36,7 @@ impl Process {
         let (output, printed) = io::pipe()?;
         // In a group of its own, Ctrl-C at the terminal leaves it for the worker to stop.
         command.stdin(OwnedFd::from(theirs)).stdout(printed.try_clone()?).stderr(printed).process_group(0);
-        // Parkes's own variables may hold its credentials.
-        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PARKES_")) {
-            command.env_remove(name);
-        }
+        hide_own_variables(&mut command);
         die_with_this_thread(&mut command);
         let (started, start) = oneshot::channel();
         thread::Builder::new().name("function-host".into()).spawn(move || {
