@@ -55,7 +55,6 @@ fn partition(message: &Message) -> u32 {
 }
 
 fn assert_keys_follow(outputs: &[Vec<Message>], scheme: HashingScheme) {
-    // As in Pulsar, a Python function's result has no key, so its keyed copies are what count.
     let keyed: Vec<_> =
         outputs.iter().flatten().filter_map(|message| Some((message.key()?, partition(message)))).collect();
     assert!(keyed.len() as u64 >= COUNT);
@@ -68,7 +67,7 @@ fn assert_keys_follow(outputs: &[Vec<Message>], scheme: HashingScheme) {
 async fn every_setting_takes_effect(language: Language) {
     let rig = Rig::new(&format!("maxMessageSize={MAX_MESSAGE_SIZE}"));
     let mut taps = Vec::new();
-    for topic in if language == Language::Python { &["f-out", "copy"][..] } else { &["f-out"] } {
+    for topic in if language != Language::Rust { &["f-out", "copy"][..] } else { &["f-out"] } {
         rig.partition(topic, PARTITIONS).await;
         taps.push(rig.tap(topic).await);
     }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +15,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::functions::java;
 use crate::support::{Outcome, Parkes, eventually_async};
 
 /// Also publishes a copy of each input, if it is told where.
@@ -28,9 +28,6 @@ class Relay:
             context.publish(copy, text, message_conf={"partition_key": key} if key else None)
         return text
 "#;
-const JAVA: &str = "public class Relay implements java.util.function.Function<byte[], byte[]> {
-    public byte[] apply(byte[] input) { return input; }
-}";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Language {
@@ -100,11 +97,8 @@ impl Rig {
                 format!("--py {}/relay.py --classname relay.Relay", folder.display())
             }
             Language::Java => {
-                fs::write(folder.join("Relay.java"), JAVA).unwrap();
-                Outcome::of(Command::new("javac").current_dir(folder).arg("Relay.java"), b"").success();
-                Outcome::of(Command::new("jar").current_dir(folder).args(["cf", "relay.jar", "Relay.class"]), b"")
-                    .success();
-                format!("--jar {}/relay.jar --classname Relay", folder.display())
+                java::share_hosts(&self.parkes);
+                format!("--jar {} --classname fixtures.Fixtures$Relay {}", *java::JAR, java::QUICK_START)
             }
         };
         let topics = format!("--inputs in --output {name}-out --subs-position Earliest");

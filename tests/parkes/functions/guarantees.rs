@@ -41,6 +41,37 @@ async fn instances_share_state_without_losing_updates() {
     assert!(await_status(&parkes, "f", |_| true).await.instances.iter().all(|it| it.counters.processed > 0));
 }
 
+/// An instance that takes over may repeat messages, but none comes before an earlier one of its key.
+#[tokio::test(flavor = "multi_thread")]
+async fn several_instances_keep_each_key_in_order_while_calls_fail() {
+    const KEYS: usize = 12;
+    const COUNT: usize = 240;
+    let parkes = Parkes::start();
+    let client = client(&parkes);
+    let (keys, texts) = (numbers(0..KEYS), numbers(0..COUNT));
+    for (name, flag) in [("partitions", "--retain-ordering"), ("keys", "--retain-key-ordering")] {
+        partition(&parkes, &format!("{name}-in"), 3).await;
+        create_python(&parkes, name, "sdk.FailsAtFirst", &format!("{flag} --parallelism 3"));
+        await_running(&parkes, name).await;
+        // Key_Shared hands out whole entries.
+        let producer = client.producer(format!("{name}-in").as_str()).batching(None).create().await.unwrap();
+        let messages = texts.iter().zip(keys.iter().cycle()).map(|(text, key)| Outgoing::new(text.as_bytes()).key(key));
+        producer.enqueue_all(&mut SendGroup::new(), messages).await.unwrap();
+
+        let outputs = subscribe(&client, &format!("{name}-out")).await;
+        let mut next: Vec<usize> = (0..KEYS).collect();
+        while next.iter().any(|&next| next < COUNT) {
+            let number: usize = receive_texts(&outputs, 1).await[0].parse().unwrap();
+            let next = &mut next[number % KEYS];
+            assert!(number <= *next, "{flag}: {number} came before {next}");
+            *next = (number + KEYS).max(*next);
+        }
+        let status = await_status(&parkes, name, |_| true).await;
+        assert!(status.counters.user_errors > 0);
+        assert!(status.instances.iter().filter(|it| it.counters.processed > 0).count() > 1, "{status:?}");
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn an_operators_write_reaches_a_host_that_has_the_old_value() {
     let parkes = Parkes::start();

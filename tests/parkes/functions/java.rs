@@ -13,7 +13,8 @@ use super::*;
 /// The fixtures and the example, in one jar.
 pub static JAR: LazyLock<String> = LazyLock::new(|| {
     // The first Java function fetches the API, even one that is then refused.
-    let parkes = start_with_hosts();
+    let parkes = Parkes::start();
+    share_hosts(&parkes);
     let jar = write_zip(&parkes.scratch().join("empty.jar"), &[("README", b"")]);
     functions(&parkes, "create --name f --inputs in --classname a.B --jar", &[&jar]).failure(1, "has no class a.B");
     let hosts = fs::read_dir(shared_folder().join("hosts")).unwrap();
@@ -36,16 +37,16 @@ fn shared_folder() -> PathBuf {
 }
 
 /// All tests share one copy of the host and its libraries.
-fn start_with_hosts() -> Parkes {
-    let parkes = Parkes::start();
+pub fn share_hosts(parkes: &Parkes) {
     fs::create_dir_all(shared_folder().join("hosts")).unwrap();
     std::os::unix::fs::symlink(shared_folder().join("hosts"), parkes.data_dir().join("functions/hosts")).unwrap();
-    parkes
 }
 
 pub fn start() -> Parkes {
     LazyLock::force(&JAR);
-    start_with_hosts()
+    let parkes = Parkes::start();
+    share_hosts(&parkes);
+    parkes
 }
 
 /// Tests end before the optimising compiler would pay for itself.

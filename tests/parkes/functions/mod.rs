@@ -1,7 +1,7 @@
 //! Functions, through the binary.
 
 mod guarantees;
-mod java;
+pub mod java;
 mod kills;
 mod localrun;
 mod management;

@@ -13,15 +13,16 @@ async fn a_native_function_gets_guessed_types_and_may_print() {
     let parkes = Parkes::start();
     let client = client(&parkes);
     create_python(&parkes, "f", "native", "");
-    let inputs = ["007", "1.5", "j", "nothing", "infamy", "é"];
-    let messages = inputs.map(|text| Outgoing::new(text.as_bytes()).key("k").properties(&[("colour", "red")]));
+    let inputs = ["007", "1.5", "j", "nothing", "infamy", "é", " -1_0\n", "٤٢", "-Infinity", "(1E3+2J)", "tiny", ""];
+    let inputs = inputs.map(str::as_bytes).into_iter().chain([&b"7\xff"[..], b"\xed\xa0\x80"]);
+    let messages = inputs.map(|payload| Outgoing::new(payload).key("k").properties(&[("colour", "red")]));
     send_messages(&client, "f-in", messages).await;
 
-    let outputs = receive(&subscribe(&client, "f-out").await, 5).await;
-    assert_eq!(
-        outputs.iter().map(text).collect::<Vec<_>>(),
-        ["int:7", "float:1.5", "complex:1j", "str:infamy", "str:é"]
-    );
+    let expected = r"int:7 float:1.5 complex:1j str:infamy str:é int:-10 int:42 float:-inf complex:(1000+2j) str:tiny"
+        .split(' ')
+        .chain(["str:", r"bytes:b'7\xff'", r"bytes:b'\xed\xa0\x80'"]);
+    let outputs = receive(&subscribe(&client, "f-out").await, 13).await;
+    assert_eq!(outputs.iter().map(text).collect::<Vec<_>>(), expected.collect::<Vec<_>>());
     assert_eq!((outputs[0].key(), outputs[0].property("colour")), (Some("k"), Some("red")));
     assert_eq!(outputs[0].property("__pfn_input_topic__"), Some("persistent://public/default/f-in"));
     await_backlog(&parkes, "f", 0).await;
@@ -132,6 +133,7 @@ fn zips_and_wheels_are_unpacked_with_their_dependencies() {
     );
     let files = [
         ("app/src/main.py", &b"from lib.flip import process"[..]),
+        ("app/src/serde.py", b"# The package's own, which must not displace the default SerDe."),
         ("app/deps/lib.whl", &std::fs::read(&wheel).unwrap()),
     ];
     let zip = write_zip(&parkes.scratch().join("app.zip"), &files);
@@ -139,6 +141,34 @@ fn zips_and_wheels_are_unpacked_with_their_dependencies() {
         create(&parkes, name, "", &["--py", &file, "--classname", class]);
         assert_eq!(trigger(&parkes, name, "abc").success(), "cba\n");
     }
+}
+
+/// The requirement is a file, and pip is told to look nowhere else.
+#[test]
+fn requirements_are_installed_only_if_the_worker_allows_it() {
+    let mut parkes = Parkes::start();
+    let wheel = write_zip(
+        &parkes.scratch().join("lib-1-py3-none-any.whl"),
+        &[
+            ("lib.py", b"def process(input):\n    return input[::-1]\n"),
+            ("lib-1.dist-info/METADATA", b"Metadata-Version: 2.1\nName: lib\nVersion: 1\n"),
+            ("lib-1.dist-info/WHEEL", b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"),
+            ("lib-1.dist-info/RECORD", b""),
+        ],
+    );
+    let attempt = |parkes: &Parkes, requirement: &str| {
+        let requirements = format!("--no-index\n{requirement}\n");
+        let files =
+            [("app/src/main.py", &b"from lib import process"[..]), ("app/requirements.txt", requirements.as_bytes())];
+        let zip = write_zip(&parkes.scratch().join("app.zip"), &files);
+        functions(parkes, "create --name f --inputs in --output out --classname main --py", &[&zip])
+    };
+    attempt(&parkes, &wheel).failure(1, "No module named 'lib'");
+    parkes.write("conf/functions_worker.yml", "installUserCodeDependencies: true\n");
+    parkes.restart();
+    attempt(&parkes, "lib==2").failure(1, "could not install the package's dependencies");
+    attempt(&parkes, &wheel).success();
+    assert_eq!(trigger(&parkes, "f", "abc").success(), "cba\n");
 }
 
 #[tokio::test(flavor = "multi_thread")]

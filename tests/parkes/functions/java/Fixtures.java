@@ -62,6 +62,20 @@ public class Fixtures {
         }
     }
 
+    /** Also publishes a copy of each input. */
+    public static class Relay implements Function<byte[], byte[]> {
+        public byte[] process(byte[] input, Context context) throws Exception {
+            String topic = context.getUserConfigValue("copy").orElseThrow().toString();
+            String key = context.getCurrentRecord().getKey().orElse(null);
+            if (key == null) {
+                context.publish(topic, input);
+            } else {
+                context.newOutputMessage(topic, Schema.BYTES).key(key).value(input).sendAsync();
+            }
+            return input;
+        }
+    }
+
     public static class Score {
         public String player;
         public int score;

@@ -39,6 +39,17 @@ class Flaky(Function):
         return context.get_counter("calls")
 
 
+class FailsAtFirst(Function):
+    def __init__(self):
+        self.seen = set()
+
+    def process(self, input, context):
+        if input % 7 == 0 and input not in self.seen:
+            self.seen.add(input)
+            raise RuntimeError("not yet")
+        return input
+
+
 class ReadModifyWrite(Function):
     def process(self, input, context):
         count = int(context.get_state("count") or 0) + 1
