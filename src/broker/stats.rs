@@ -86,6 +86,8 @@ pub struct SubscriptionStats {
     pub blocked_on_unacked: bool,
     /// All entries before this are acked.
     pub first_unacked: u64,
+    /// How many messages of that entry are acked by batch index.
+    pub acked_in_first: u32,
     /// When that entry was stored, if there is a backlog.
     pub oldest_unacked_ms: Option<u64>,
     /// The next entry that was never dispatched.
@@ -230,6 +232,7 @@ impl Subscription {
             unacked,
             blocked_on_unacked: self.blocked,
             first_unacked: self.cursor.first_unacked(),
+            acked_in_first: self.cursor.partial(self.cursor.first_unacked()).map_or(0, |batch| batch.acked),
             oldest_unacked_ms: oldest.map(|oldest| oldest.stored_ms),
             read_position: self.read.max(self.cursor.first_unacked()),
             acked_range_count: self.cursor.acked_range_count(),

@@ -1,8 +1,9 @@
 //! The console's state: which screens are open, what is laid over them, and the work they have asked for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
+use crossterm::event::Event;
 use jiff::{SignedDuration, Timestamp};
 
 use super::command::{Command, Group, Offer};
@@ -23,6 +24,9 @@ const NOTICE_TIME: SignedDuration = SignedDuration::from_secs(6);
 pub struct Page {
     pub id: u64,
     pub screen: Box<dyn Screen>,
+    pub opened: Timestamp,
+    /// Its first reads have yet to end.
+    pub is_loading: bool,
     /// When it last asked for data; `None` when it should ask at once.
     asked: Option<Timestamp>,
     pub answered: Option<Timestamp>,
@@ -33,8 +37,7 @@ pub struct Page {
 pub struct Confirmation {
     pub title: String,
     pub effect: Vec<Line>,
-    /// Without a continuation, confirming quits.
-    pub then: Option<Continuation>,
+    pub then: Continuation,
 }
 
 pub enum Overlay {
@@ -72,6 +75,8 @@ pub struct App {
     summary_asked: Timestamp,
     pub(super) summary_answered: Timestamp,
     pub(super) jobs: Jobs,
+    /// Keys that wait for data.
+    pub(super) held: VecDeque<Event>,
     pub(super) requests: Vec<Request>,
     pub(super) changed: bool,
 }
@@ -92,6 +97,7 @@ impl App {
             summary_asked: Timestamp::UNIX_EPOCH,
             summary_answered: now,
             jobs: Jobs::default(),
+            held: VecDeque::new(),
             requests: Vec::new(),
             changed: true,
         };
@@ -103,6 +109,10 @@ impl App {
 
     pub(super) fn page(&self) -> &Page {
         self.pages.last().expect("the main screen is never closed")
+    }
+
+    fn page_mut(&mut self) -> &mut Page {
+        self.pages.last_mut().expect("the main screen is never closed")
     }
 
     /// What the open screen offers, with changes disabled in a read-only console.
@@ -123,24 +133,39 @@ impl App {
     /// Starts the reads that are due, and returns how long there is until the next.
     pub fn tick(&mut self, now: Timestamp) -> Duration {
         self.now = now;
+        self.note_loaded();
+        self.catch_up();
         self.changed |= self.notice.take_if(|notice| notice.until <= now).is_some();
         // Absolute, so that a clock set back does not stop the refreshing.
         let since = |then: Timestamp| now.duration_since(then).abs();
         if since(self.summary_asked) >= SUMMARY_INTERVAL {
             self.summary_asked = now;
             self.jobs.load_summary();
-            self.changed |= self.silence().is_some();
+            self.changed |= self.silence().is_some() || self.page().is_loading;
         }
         let interval = self.page().screen.refresh_interval();
         if self.page().asked.is_none_or(|asked| since(asked).unsigned_abs() >= interval) {
-            self.pages.last_mut().into_iter().for_each(|page| page.asked = Some(now));
+            self.page_mut().asked = Some(now);
             self.with_screen(|screen, cx| {
                 cx.unchanged();
                 screen.refresh(cx);
             });
+            // A screen that reads nothing has no reply to wake the keys that wait for it.
+            if self.note_loaded() {
+                return Duration::ZERO;
+            }
         }
         let waited = self.page().asked.map_or(interval, |asked| since(asked).unsigned_abs());
         interval.saturating_sub(waited).min((SUMMARY_INTERVAL - since(self.summary_asked)).unsigned_abs())
+    }
+
+    /// Returns whether the open screen's first reads have just ended.
+    fn note_loaded(&mut self) -> bool {
+        let page = self.page();
+        let has_ended = page.is_loading && page.asked.is_some() && !self.jobs.is_loading(page.id);
+        self.page_mut().is_loading &= !has_ended;
+        self.changed |= has_ended;
+        has_ended
     }
 
     pub fn receive(&mut self, reply: Reply) {
@@ -156,6 +181,7 @@ impl App {
             }
             Reply::Acted(Ok(then)) => self.with_screen(then),
             Reply::Acted(Err(error)) => self.notify(Tone::Bad, error),
+            Reply::Clients { count, then } => self.leave_unless_used(then, count),
             Reply::Loaded { page, name, result } => self.loaded(page, name, result),
         }
     }
@@ -178,7 +204,7 @@ impl App {
 
     pub(super) fn with_screen<T>(&mut self, update: impl FnOnce(&mut dyn Screen, &mut Context) -> T) -> T {
         let mut cx = Context::new(self.now);
-        let page = self.pages.last_mut().expect("the main screen is never closed");
+        let page = self.page_mut();
         let (id, result) = (page.id, update(page.screen.as_mut(), &mut cx));
         self.apply(id, cx);
         result
@@ -198,9 +224,10 @@ impl App {
                     self.overlay = Some(Overlay::Prompt(Prompt::new(question, suggested, purpose)));
                 }
                 Effect::Confirm { title, effect, then } => {
-                    self.overlay = Some(Overlay::Confirm(Confirmation { title, effect, then: Some(then) }));
+                    self.overlay = Some(Overlay::Confirm(Confirmation { title, effect, then }));
                 }
                 Effect::Refresh => self.refresh(),
+                Effect::Terminal(request) => self.requests.push(request),
             }
         }
     }
@@ -214,7 +241,15 @@ impl App {
 
     pub(super) fn open(&mut self, screen: Box<dyn Screen>) {
         self.pages_opened += 1;
-        self.pages.push(Page { id: self.pages_opened, screen, asked: None, answered: None, errors: HashMap::new() });
+        self.pages.push(Page {
+            id: self.pages_opened,
+            screen,
+            opened: self.now,
+            is_loading: true,
+            asked: None,
+            answered: None,
+            errors: HashMap::new(),
+        });
         // Whatever was being asked was about the screen underneath.
         self.overlay = None;
     }
@@ -243,6 +278,6 @@ impl App {
     }
 
     fn refresh(&mut self) {
-        self.pages.last_mut().into_iter().for_each(|page| page.asked = None);
+        self.page_mut().asked = None;
     }
 }

@@ -82,13 +82,17 @@ impl<'a> Canvas<'a> {
         let border = self.preferences.theme.style(Tone::Border);
         Block::bordered().border_type(BorderType::Rounded).border_style(border).render(area, self.buffer);
         let top = area.inner(Margin::new(1, 0));
-        let spaced = |text: Line| line(Tone::Plain, " ").join(text).and(Tone::Plain, " ");
         let taken = if title.width() > 0 { self.caption(top, spaced(title)).width } else { 0 };
-        if note.width() > 0 && note.width() + 2 <= (top.width - taken).into() {
+        self.note(Rect { x: top.x + taken, width: top.width - taken, ..top }, note);
+        inside_panel(area)
+    }
+
+    /// Writes at the right of a stretch of border, if it fits there.
+    fn note(&mut self, border: Rect, note: Line) {
+        if note.width() > 0 && note.width() + 2 <= border.width.into() {
             let width = note.width() as u16 + 2;
-            self.caption(Rect { x: top.right() - width, width, ..top }, spaced(note));
+            self.caption(Rect { x: border.right() - width, width, ..border }, spaced(note));
         }
-        area.inner(Margin::new(2, 1))
     }
 
     /// Writes over a border, without taking on its style.
@@ -127,7 +131,13 @@ impl<'a> Canvas<'a> {
             self.clicks.push((spot, Click::Tab(index)));
             title = title.and(if index == current { Tone::Title } else { Tone::Muted }, tab);
         }
-        self.panel(area, title, note)
+        // The tabs may leave the note no room beside them.
+        if title.width() + note.width() + 6 <= area.width.into() || note.width() == 0 {
+            return self.panel(area, title, note);
+        }
+        let inside = self.panel(area, title, Line::default());
+        self.note(Rect { y: inside.bottom(), height: 1, ..area.inner(Margin::new(1, 0)) }, note);
+        inside
     }
 
     /// Marks a row of a panel as selected, in a way that shows without colour too.
@@ -203,6 +213,15 @@ impl<'a> Canvas<'a> {
             });
         }
     }
+}
+
+/// The room that a panel on `area` has for text, for wrapping that before the panel is drawn.
+pub fn inside_panel(area: Rect) -> Rect {
+    area.inner(Margin::new(2, 1))
+}
+
+fn spaced(text: Line) -> Line {
+    line(Tone::Plain, " ").join(text).and(Tone::Plain, " ")
 }
 
 /// The tone of the title of a pane that can have the keys.

@@ -51,6 +51,8 @@ commands! {
         Consumers "8" "Consumers, and why one is idle",
         Producers "9" "Producers and their batching",
         Connections "0" "Client connections",
+        Namespaces "N" "Tenants and namespaces, with their topics' sums",
+        Tenants "" "The same screen as namespaces",
         Rollout "R" "The latest rollout, before and after",
     }
     Moving {

@@ -4,13 +4,18 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
+use super::app::Request;
 use super::screen::{Continuation, Work};
 use crate::control::Control;
 use crate::control::cluster::Summary;
+
+/// A broker that has hung must not keep the operator from quitting.
+const COUNTING_PATIENCE: Duration = Duration::from_secs(2);
 
 pub type Job = Box<dyn FnOnce(Arc<dyn Control>) -> BoxFuture<'static, Reply> + Send>;
 
@@ -18,6 +23,7 @@ pub enum Reply {
     Summary(Result<Summary, String>),
     Loaded { page: u64, name: &'static str, result: Result<Continuation, String> },
     Acted(Result<Continuation, String>),
+    Clients { count: Option<u64>, then: Request },
 }
 
 #[derive(Default)]
@@ -26,6 +32,7 @@ pub struct Jobs {
     /// The reads under way, each with the one that waits for its turn.
     loading: HashMap<(u64, &'static str), Option<Work>>,
     loading_summary: bool,
+    counting_clients: bool,
 }
 
 impl Jobs {
@@ -51,6 +58,29 @@ impl Jobs {
         }
     }
 
+    /// Counts the connections from outside Parkes, as they are at this moment.
+    pub fn count_clients(&mut self, then: Request) {
+        self.counting_clients = true;
+        self.ready.push(Box::new(|control| {
+            Box::pin(async move {
+                let connections = tokio::time::timeout(COUNTING_PATIENCE, control.connections()).await;
+                let connections = connections.ok().and_then(Result::ok);
+                Reply::Clients {
+                    count: connections.map(|all| all.iter().filter(|it| !it.internal).count() as u64),
+                    then,
+                }
+            })
+        }));
+    }
+
+    pub fn is_counting_clients(&self) -> bool {
+        self.counting_clients
+    }
+
+    pub fn is_loading(&self, page: u64) -> bool {
+        self.loading.keys().any(|(id, _)| *id == page)
+    }
+
     pub fn finished(&mut self, reply: &Reply) {
         match *reply {
             Reply::Summary(_) => self.loading_summary = false,
@@ -59,6 +89,7 @@ impl Jobs {
                     self.load(page, name, waiting);
                 }
             }
+            Reply::Clients { .. } => self.counting_clients = false,
             Reply::Acted(_) => {}
         }
     }

@@ -54,8 +54,10 @@ impl FromStr for Key {
             return Ok(Self(KeyCode::Char(character), KeyModifiers::NONE));
         }
         let lower = text.to_lowercase();
-        if let Some((rest, modifier)) = PREFIXES.iter().find_map(|(name, it)| Some((lower.strip_prefix(name)?, *it))) {
-            return rest.parse().map(|Self(code, others)| Self(code, others | modifier));
+        if let Some((prefix, modifier)) = PREFIXES.into_iter().find(|(prefix, _)| lower.starts_with(prefix)) {
+            // A terminal cannot tell Ctrl-X from Ctrl-x, but does tell Alt-X from Alt-x.
+            let rest = if modifier == KeyModifiers::CONTROL { &lower } else { text }.get(prefix.len()..);
+            return rest.unwrap_or_default().parse().map(|Self(code, others)| Self(code, others | modifier));
         }
         let named = NAMED.iter().find(|(name, _)| *name == lower).map(|(_, code)| *code);
         let code = named.or_else(|| lower.strip_prefix('f')?.parse().ok().map(KeyCode::F));
@@ -77,11 +79,16 @@ impl fmt::Display for Key {
 }
 
 #[derive(Debug, Clone)]
-pub struct Keymap(Vec<Vec<Key>>);
+pub struct Keymap {
+    /// By command.
+    keys: Vec<Vec<Key>>,
+    rebound: Vec<Command>,
+}
 
 impl Default for Keymap {
     fn default() -> Self {
-        Self(Command::iter().map(|command| parse_keys(command.default_keys()).expect("default keys parse")).collect())
+        let keys = Command::iter().map(|command| parse_keys(command.default_keys()).expect("default keys parse"));
+        Self { keys: keys.collect(), rebound: Vec::new() }
     }
 }
 
@@ -90,9 +97,13 @@ impl Keymap {
     pub fn rebound(bindings: BTreeMap<String, String>) -> Result<Self, String> {
         let mut keymap = Self::default();
         for (name, keys) in bindings {
-            let command: Command =
-                name.parse().map_err(|_| format!("{name:?} is not a command; the console's help (?) lists them"))?;
-            keymap.0[command as usize] = parse_keys(&keys).map_err(|why| format!("{name}: {why}"))?;
+            let is_named =
+                |it: &Command| it.name().replace('-', "").eq_ignore_ascii_case(&name.replace(['-', '_'], ""));
+            let command = Command::iter().find(is_named);
+            let command =
+                command.ok_or_else(|| format!("{name:?} is not a command; the console's help (?) lists them"))?;
+            keymap.keys[command as usize] = parse_keys(&keys).map_err(|why| format!("{name}: {why}"))?;
+            keymap.rebound.push(command);
         }
         // Commands of different screens may share a key. One that works everywhere may not, which also keeps
         // the key that confirms apart from every key that asks.
@@ -106,7 +117,7 @@ impl Keymap {
     }
 
     pub fn keys(&self, command: Command) -> &[Key] {
-        &self.0[command as usize]
+        &self.keys[command as usize]
     }
 
     /// The shortest way to tell the operator how to run `command`.
@@ -114,8 +125,10 @@ impl Keymap {
         self.keys(command).first().map_or_else(|| format!(":{}", command.name()), Key::to_string)
     }
 
+    /// Where a screen has two commands on one key, the one that the operator put there wins.
     pub fn resolve(&self, key: Key, among: impl IntoIterator<Item = Command>) -> Option<Command> {
-        among.into_iter().find(|command| self.keys(*command).contains(&key))
+        let bound = among.into_iter().filter(|command| self.keys(*command).contains(&key));
+        bound.min_by_key(|command| !self.rebound.contains(command))
     }
 }
 
@@ -133,7 +146,7 @@ mod tests {
 
     #[test]
     fn keys_print_as_they_parse() {
-        for text in ["j", "G", "ctrl-d", "alt-enter", "space", "F5", ":"] {
+        for text in ["j", "G", "ctrl-d", "alt-enter", "alt-G", "space", "F5", ":"] {
             assert_eq!(text.parse::<Key>().unwrap().to_string(), text);
         }
     }
@@ -143,6 +156,13 @@ mod tests {
         let keymap = rebound("quit", "Q Ctrl-X").unwrap();
         assert_eq!(keymap.resolve("ctrl-x".parse().unwrap(), Command::iter()), Some(Command::Quit));
         assert_eq!(keymap.resolve("q".parse().unwrap(), Command::iter()), None);
+    }
+
+    #[test]
+    fn an_own_key_wins_over_a_default_on_the_same_screen() {
+        let keymap = rebound("Reset_Cursor", "w").unwrap();
+        let offered = [Command::Watch, Command::ResetCursor];
+        assert_eq!(keymap.resolve("w".parse().unwrap(), offered), Some(Command::ResetCursor));
     }
 
     #[test]

@@ -5,9 +5,12 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
+use serde_yaml::Value;
 
 use super::keymap::Keymap;
 use super::theme::Theme;
+
+pub(super) const ENDINGS: [&str; 2] = ["yml", "yaml"];
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -47,7 +50,8 @@ impl Preferences {
         let folder = directories::ProjectDirs::from("", "", "parkes").map(|dirs| dirs.config_dir().to_owned());
         let themes_folder = folder.as_ref().map(|folder| folder.join("themes"));
         let theme = theme.unwrap_or(if variable("NO_COLOR").is_some() { "mono" } else { "dark" });
-        let keymap = match folder.map(|folder| folder.join("keys.yml")).filter(|file| file.exists()) {
+        let mut keys_files = folder.iter().flat_map(|folder| ENDINGS.map(|end| folder.join(format!("keys.{end}"))));
+        let keymap = match keys_files.find(|file| file.exists()) {
             Some(file) => Keymap::rebound(read_pairs(&file)?).map_err(|why| PreferenceError::in_file(&file, why))?,
             None => Keymap::default(),
         };
@@ -66,11 +70,25 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// Reads a YAML file of `name: words` lines.
+/// Reads a YAML file of `name: words` lines. The words may be a list too.
 pub(super) fn read_pairs(file: &Path) -> Result<BTreeMap<String, String>, PreferenceError> {
     let text = std::fs::read_to_string(file).map_err(|error| PreferenceError::in_file(file, error))?;
-    let pairs: BTreeMap<String, Option<String>> = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| PreferenceError::in_file(file, error))?;
-    let no_value = |name| PreferenceError::in_file(file, format!("{name} has no value; quote one that starts with #"));
-    pairs.into_iter().map(|(name, value)| Ok((name.clone(), value.ok_or_else(|| no_value(name))?))).collect()
+    let pairs: BTreeMap<String, Value> =
+        serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+            PreferenceError::in_file(
+                file,
+                format!("{error}; write `name: value` lines, with quotes around punctuation"),
+            )
+        })?;
+    let no_value = |name| PreferenceError::in_file(file, format!("{name} needs a value; quote one that starts with #"));
+    pairs.into_iter().map(|(name, value)| Ok((name.clone(), words(value).ok_or_else(|| no_value(name))?))).collect()
+}
+
+fn words(value: Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text),
+        Value::Number(number) => Some(number.to_string()),
+        Value::Sequence(items) => items.into_iter().map(words).collect::<Option<Vec<_>>>().map(|all| all.join(" ")),
+        _ => None,
+    }
 }

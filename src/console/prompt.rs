@@ -1,5 +1,7 @@
 //! The line where the operator types: commands, filters and answers.
 
+use std::path::Path;
+
 use crossterm::event::{Event, KeyEvent};
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher};
@@ -57,10 +59,17 @@ impl Prompt {
         }
     }
 
-    pub fn paste(&mut self, text: &str) {
-        for character in text.trim().chars().filter(|it| *it != '\r').take(LONGEST) {
+    /// Takes all of `text` or none, since half a message could be published unnoticed.
+    pub fn paste(&mut self, text: &str) -> Result<(), Fault> {
+        let text = text.trim().replace("\r\n", "\n");
+        if self.input.value().len() + text.len() > LONGEST {
+            let message = format!("nothing was pasted: this line holds {LONGEST} bytes; `parkes produce` sends more");
+            return Err(Fault { column: usize::MAX, message });
+        }
+        for character in text.chars() {
             self.handle(InputRequest::InsertChar(if character.is_control() { ' ' } else { character }));
         }
+        Ok(())
     }
 
     pub fn highlight(&mut self, step: isize) {
@@ -86,12 +95,14 @@ impl Prompt {
 }
 
 /// The commands that match the first word of `typed`, best first, each keeping the rest as its argument.
-pub fn suggest_commands(typed: &str, commands: &[Command]) -> Vec<Suggestion> {
+pub fn suggest_commands(typed: &str, commands: &[Command], themes_folder: Option<&Path>) -> Vec<Suggestion> {
     let (word, argument) = typed.trim_start().split_once(' ').unwrap_or((typed.trim(), ""));
-    if word == Command::Theme.name() && typed.ends_with(' ') {
-        let theme = |name: &str| Suggestion { text: format!("{word} {name}"), label: name.into(), help: String::new() };
-        return Theme::built_in().map(theme).collect();
+    if word == Command::Theme.name() && typed.ends_with(' ') && argument.trim().is_empty() {
+        let theme = |name| Suggestion { text: format!("{word} {name}"), label: name, help: String::new() };
+        return Theme::names(themes_folder).map(theme).collect();
     }
+    // As k9s and kubectl have it.
+    let word = if word == "ns" { Command::Namespaces.name() } else { word };
     let pattern = Pattern::new(word, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
     let mut names =
         pattern.match_list(commands.iter().map(|command| command.name()), &mut Matcher::new(Config::DEFAULT));

@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use ratatui::layout::Rect;
 
+use super::app::Request;
 use super::canvas::{Canvas, Click};
 use super::command::{Command, Offer};
 use super::text::Line;
@@ -112,6 +113,7 @@ pub enum Effect {
         then: Continuation,
     },
     Refresh,
+    Terminal(Request),
 }
 
 pub struct Context {

@@ -58,6 +58,8 @@ impl FullScreen {
 
 impl Drop for FullScreen {
     fn drop(&mut self) {
+        // A panic while drawing leaves a frame begun, and a terminal shows nothing more until it ends.
+        let _ = execute!(self.0.backend_mut(), EndSynchronizedUpdate);
         give_back();
     }
 }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use ratatui::style::{Color, Modifier, Style};
 use strum::{EnumCount, EnumString, VariantNames};
 
-use super::preferences::{PreferenceError, read_pairs};
+use super::preferences::{ENDINGS, PreferenceError, read_pairs};
 
 const BUILT_IN: [(&str, &str); 4] = [
     ("dark", include_str!("../../themes/dark.yml")),
@@ -54,21 +54,30 @@ impl Theme {
 
     /// Finds `name` as a path to a file, then in the user's `folder` of themes, then among the built-in ones.
     pub fn load(name: &str, folder: Option<&Path>) -> Result<Self, PreferenceError> {
-        let own = folder.into_iter().flat_map(|folder| ["yml", "yaml"].map(|end| folder.join(format!("{name}.{end}"))));
-        if let Some(file) = [name.into()].into_iter().chain(own).find(|file| file.is_file()) {
+        let own = folder.into_iter().flat_map(|folder| ENDINGS.map(|end| folder.join(format!("{name}.{end}"))));
+        // A bare name is never a file that happens to be in the current folder.
+        let path = name.contains(['/', '.']).then(|| name.into());
+        if let Some(file) = path.into_iter().chain(own).find(|file| file.is_file()) {
             return Self::default().overlaid(read_pairs(&file)?).map_err(|why| PreferenceError::in_file(&file, why));
         }
         match BUILT_IN.iter().find(|(built_in, _)| built_in.eq_ignore_ascii_case(name)) {
             Some((_, text)) => Ok(Self::default().overlaid_with_built_in(text)),
             None => Err(PreferenceError(format!(
                 "there is no theme {name:?}; use {}, or the path of a theme file",
-                Self::built_in().join(", ")
+                Self::names(folder).join(", ")
             ))),
         }
     }
 
-    pub fn built_in() -> impl Iterator<Item = &'static str> {
-        BUILT_IN.iter().map(|(name, _)| *name)
+    /// The built-in themes, then those in the user's `folder`.
+    pub fn names(folder: Option<&Path>) -> impl Iterator<Item = String> {
+        let files = folder.and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+        let own = files.filter_map(|file| {
+            let file = file.file_name();
+            let (name, ending) = file.to_str()?.rsplit_once('.')?;
+            ENDINGS.contains(&ending).then(|| name.to_owned())
+        });
+        BUILT_IN.iter().map(|(name, _)| name.to_string()).chain(own.sorted()).unique()
     }
 
     fn overlaid_with_built_in(self, text: &str) -> Self {
@@ -129,9 +138,10 @@ mod tests {
 
     #[test]
     fn an_own_theme_overrides_only_the_tones_it_names() {
-        let theme = own_theme("\u{feff}Accent: \"#102030 on Red BOLD\"\r\n\r\ngood: 33\r\n").unwrap();
+        let theme = own_theme("\u{feff}Accent: \"#102030 on Red BOLD\"\r\n\r\ngood: 33\r\nkey: [red, bold]").unwrap();
         assert_eq!(theme.style(Tone::Accent), Style::new().fg(Color::Rgb(16, 32, 48)).bg(Color::Red).bold());
         assert_eq!(theme.style(Tone::Good), Style::new().fg(Color::Indexed(33)));
+        assert_eq!(theme.style(Tone::Key), Style::new().fg(Color::Red).bold());
         assert_eq!(theme.style(Tone::Bad), Theme::default().style(Tone::Bad));
     }
 

@@ -2,54 +2,72 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
+use std::path::PathBuf;
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use itertools::Itertools;
 use ratatui::layout::{Position, Rect};
 use strum::IntoEnumIterator;
 
-use super::app::{App, Confirmation, Overlay, Request};
+use super::app::{App, Overlay, Request};
 use super::canvas::Click;
 use super::command::{Command, Group};
 use super::prompt::{Prompt, Purpose, suggest_commands};
 use super::screen::{Answer, Fault};
 use super::screens::Help;
-use super::text::line;
 use super::theme::{Theme, Tone};
-use crate::control::cluster::figures;
+
+const LINE_FEED: KeyEvent = KeyEvent::new(KeyCode::Char('j'), KeyModifiers::CONTROL);
 
 impl App {
     /// Takes one event from the terminal. `clicks` are the live spots of the frame on screen.
     pub fn input(&mut self, event: Event, clicks: &[(Rect, Click)]) {
         match event {
-            Event::Key(key) if key.kind != KeyEventKind::Release => self.key(key),
-            Event::Mouse(mouse) if self.overlay.is_none() => return self.mouse(mouse, clicks),
-            Event::Paste(text) => {
-                if let Some(Overlay::Prompt(prompt)) = &mut self.overlay {
-                    prompt.paste(&text);
-                    self.prompt_changed();
-                }
+            Event::Key(KeyEvent { kind: KeyEventKind::Release, .. }) => {}
+            // The terminal turns an Enter that is typed before the console starts into this.
+            Event::Key(key) if key == LINE_FEED && self.command_of(key).is_none() => {
+                self.type_ahead(Event::Key(KeyCode::Enter.into()));
             }
-            Event::Resize(..) => {}
-            _ => return,
+            Event::Key(key) if self.is_after_escape(key) => {
+                self.type_ahead(Event::Key(KeyCode::Esc.into()));
+                self.type_ahead(Event::Key(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT)));
+            }
+            Event::Key(_) | Event::Paste(_) => self.type_ahead(event),
+            Event::Mouse(mouse) if self.overlay.is_none() => self.mouse(mouse, clicks),
+            Event::Resize(..) => self.changed = true,
+            _ => {}
+        }
+    }
+
+    /// Esc and a quick next key arrive as one, which is that key with Alt.
+    fn is_after_escape(&self, key: KeyEvent) -> bool {
+        key.modifiers.contains(KeyModifiers::ALT) && self.overlay.is_none() && self.command_of(key).is_none()
+    }
+
+    pub(super) fn command_of(&self, key: KeyEvent) -> Option<Command> {
+        self.options.preferences.keymap.resolve(key.into(), self.available())
+    }
+
+    pub(super) fn typed(&mut self, event: Event) {
+        match (event, &mut self.overlay) {
+            (Event::Key(key), _) => self.key(key),
+            (Event::Paste(text), Some(Overlay::Prompt(prompt))) => match prompt.paste(&text) {
+                Ok(()) => self.prompt_changed(),
+                Err(fault) => prompt.fault = Some(fault),
+            },
+            _ => {}
         }
         self.changed = true;
     }
 
     fn key(&mut self, key: KeyEvent) {
         self.notice = None;
-        let command = self.options.preferences.keymap.resolve(key.into(), self.available());
-        if key.modifiers.contains(KeyModifiers::ALT) && command.is_none() && self.overlay.is_none() {
-            // Esc and a quick next key arrive as one.
-            self.key(KeyCode::Esc.into());
-            return self.key(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT));
-        }
+        let command = self.command_of(key);
         match self.overlay.take() {
             Some(Overlay::Prompt(prompt)) => self.type_in(prompt, key),
-            Some(Overlay::Confirm(confirmation)) if command == Some(Command::Confirm) => match confirmation.then {
-                Some(then) => self.with_screen(then),
-                None => self.requests.push(Request::Quit),
-            },
+            Some(Overlay::Confirm(confirmation)) if command == Some(Command::Confirm) => {
+                self.with_screen(confirmation.then)
+            }
             Some(Overlay::Confirm(_)) => self.notify(Tone::Muted, "Cancelled."),
             None => command.into_iter().for_each(|command| self.run(command, "")),
         }
@@ -81,6 +99,7 @@ impl App {
         }
         let filter = self.page().screen.filter().map(str::to_owned);
         match command {
+            Command::Tenants => self.run(Command::Namespaces, argument),
             _ if command.group() == Group::Screens => self.go(command, Some(argument).filter(|it| !it.is_empty())),
             Command::Back if filter.as_ref().is_some_and(|filter| !filter.is_empty()) => drop(self.set_filter("")),
             Command::Back => self.back(),
@@ -94,12 +113,15 @@ impl App {
             Command::Copy => self.copy(),
             Command::Export => self.export(argument),
             Command::Theme if argument.is_empty() => self.prompt(":", "theme ".into(), Purpose::Command),
-            Command::Theme => match Theme::load(argument, self.options.preferences.themes_folder.as_deref()) {
+            Command::Theme => match Theme::load(
+                &from_home(argument).to_string_lossy(),
+                self.options.preferences.themes_folder.as_deref(),
+            ) {
                 Ok(theme) => self.options.preferences.theme = theme,
                 Err(error) => self.notify(Tone::Bad, error.to_string()),
             },
-            Command::Suspend => self.requests.push(Request::Suspend),
-            Command::Quit => self.quit(),
+            Command::Suspend => self.leave(Request::Suspend),
+            Command::Quit => self.leave(Request::Quit),
             _ => self.with_screen(|screen, cx| screen.update(command, cx)),
         }
     }
@@ -139,7 +161,8 @@ impl App {
             Purpose::Command => {
                 let named = self.available().into_iter().filter(|it| it.group() != Group::Moving);
                 let named = named.filter(|it| !matches!(it, Command::Command | Command::Confirm));
-                (suggest_commands(text, &named.sorted_by_key(|it| it.group() != Group::Screens).collect_vec()), None)
+                let named = named.sorted_by_key(|it| it.group() != Group::Screens).collect_vec();
+                (suggest_commands(text, &named, self.options.preferences.themes_folder.as_deref()), None)
             }
             Purpose::Filter { .. } => {
                 let suggestions = self.page().screen.complete(text);
@@ -195,7 +218,7 @@ impl App {
     fn export(&mut self, path: &str) {
         let named = format!("parkes-{}-{}.json", self.tab.name(), self.now.strftime("%Y%m%d-%H%M%S"));
         let path = if path.is_empty() { &named } else { path };
-        let written = File::create_new(path).map(BufWriter::new).and_then(|mut file| {
+        let written = File::create_new(from_home(path)).map(BufWriter::new).and_then(|mut file| {
             serde_json::to_writer_pretty(&mut file, &self.page().screen.export())?;
             file.flush()
         });
@@ -204,19 +227,9 @@ impl App {
             Err(error) => self.notify(Tone::Bad, format!("Cannot write {path}: {error}. Try :export PATH")),
         }
     }
+}
 
-    fn quit(&mut self) {
-        let clients = self.summary.as_ref().map_or(0, |summary| summary.clients);
-        if !self.options.embeds_broker || clients == 0 {
-            return self.requests.push(Request::Quit);
-        }
-        let clients = figures::counted(clients, "client connection");
-        let effect = vec![
-            line(Tone::Plain, format!("The broker runs inside this console. Quitting closes {clients}.")),
-            line(Tone::Plain, "Messages, functions and history are kept."),
-            line(Tone::Muted, "For a broker that outlives its console, run `parkes serve`, then `parkes`."),
-        ];
-        self.overlay =
-            Some(Overlay::Confirm(Confirmation { title: "Quit and stop the broker?".into(), effect, then: None }));
-    }
+/// No shell has been over a path that is typed here.
+fn from_home(path: &str) -> PathBuf {
+    path.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or_else(|| path.into())
 }

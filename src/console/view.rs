@@ -2,11 +2,13 @@
 
 use itertools::Itertools;
 use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
+use unicode_width::UnicodeWidthChar;
 
 use super::app::{App, Confirmation, Overlay};
 use super::canvas::{Canvas, Click, WIDE, middle};
 use super::command::Command;
 use super::prompt::{Prompt, Purpose};
+use super::screens;
 use super::text::{Line, label, line};
 use super::theme::Tone;
 use super::widgets::pager::wrap;
@@ -65,7 +67,7 @@ impl App {
     fn tabs(&self, canvas: &mut Canvas, mut area: Rect) -> bool {
         canvas.paint(area, Tone::Bar);
         let current = match self.tab {
-            Command::Subscriptions | Command::Consumers | Command::Producers | Command::Connections => Command::Topics,
+            tab if screens::is_listing(tab) => Command::Topics,
             Command::Rollout => Command::History,
             tab => tab,
         };
@@ -103,6 +105,9 @@ impl App {
         let mut here = line(Tone::Strong, last.screen.title());
         if let Some(filter) = last.screen.filter().filter(|filter| !filter.is_empty()) {
             here = here.and(Tone::Key, "  /").and(Tone::Accent, filter);
+        }
+        if last.is_loading && self.now.duration_since(last.opened).as_secs() >= 2 {
+            here = here.and(Tone::Muted, "  loading…");
         }
         let mut room = Rect { width: area.width.saturating_sub(spot.width + 2), ..area };
         let trail = line(Tone::Muted, earlier.iter().map(|page| format!("{} › ", page.screen.title())).join(""));
@@ -209,7 +214,13 @@ fn draw_prompt(canvas: &mut Canvas, body: Rect, foot: Rect, prompt: &Prompt) {
             Tone::Strong
         }
     };
-    let typed = prompt.input.value().chars().enumerate().skip(scroll).take(area.width.into());
+    // The scroll is in columns, of which a character may take two.
+    let mut column = 0;
+    let is_out_of_view = |(_, character): &(usize, char)| {
+        column += character.width().unwrap_or(0);
+        column <= scroll
+    };
+    let typed = prompt.input.value().chars().enumerate().skip_while(is_out_of_view).take(area.width.into());
     canvas.line(area, typed.fold(Line::default(), |text, (at, character)| text.and(tone(at), character)));
     let cursor = prompt.input.visual_cursor().saturating_sub(scroll) as u16;
     canvas.cursor = Some(Position::new(area.x + cursor, area.y));
@@ -217,7 +228,12 @@ fn draw_prompt(canvas: &mut Canvas, body: Rect, foot: Rect, prompt: &Prompt) {
 
 fn draw_confirmation(canvas: &mut Canvas, body: Rect, confirmation: &Confirmation) {
     let width = usize::from(body.width - 6).min(70);
-    let mut rows: Vec<_> = confirmation.effect.iter().flat_map(|it| it.clone().wrapped(width - 4, 0)).collect();
+    // A long name is spelled out, because the part that was cut may be what tells it from another.
+    let question = line(Tone::Warning, &confirmation.title);
+    let (title, question) =
+        if question.width() + 4 <= width { (question, None) } else { (line(Tone::Warning, "Confirm"), Some(question)) };
+    let text = question.iter().chain(&confirmation.effect);
+    let mut rows: Vec<_> = text.flat_map(|it| it.clone().wrapped(width - 4, 0)).collect();
     rows.truncate(usize::from(body.height).saturating_sub(5));
     rows.insert(0, Line::default());
     rows.push(Line::default());
@@ -229,6 +245,6 @@ fn draw_confirmation(canvas: &mut Canvas, body: Rect, confirmation: &Confirmatio
     let area = middle(body, width, rows.len() + 2);
     canvas.paint(body, Tone::Border);
     canvas.clear(area);
-    let inside = canvas.panel(area, line(Tone::Warning, &confirmation.title), Line::default());
+    let inside = canvas.panel(area, title, Line::default());
     canvas.lines(inside, rows);
 }

@@ -45,7 +45,11 @@ impl Screen for Help {
     fn view(&self, canvas: &mut Canvas, area: Rect) {
         let own = self.offers.iter().filter(|it| !matches!(it.command.group(), Group::Screens | Group::General)).map(
             |offer| {
-                let does = if offer.command.is_global() { sentence(offer.label) } else { offer.command.help().into() };
+                let does = if is_worded_by_screen(offer.command) {
+                    sentence(offer.label)
+                } else {
+                    offer.command.help().into()
+                };
                 entry(canvas, offer.command, &does)
                     .and(Tone::Muted, offer.obstacle.map_or(String::new(), |it| format!(". {it}")))
             },
@@ -78,6 +82,11 @@ fn section(title: &str, entries: impl Iterator<Item = Line>) -> Vec<Line> {
 fn entry(canvas: &Canvas, command: Command, does: &str) -> Line {
     let keys = canvas.preferences().keymap.keys(command).iter().join(" ");
     line(Tone::Key, keys).padded(KEYS).and(Tone::Accent, command.name()).padded(KEYS + NAME).and(Tone::Plain, does)
+}
+
+/// What Enter or an arrow does differs from screen to screen.
+fn is_worded_by_screen(command: Command) -> bool {
+    command.is_global() && command != Command::NextPane
 }
 
 fn sentence(label: &str) -> String {

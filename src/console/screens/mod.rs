@@ -10,6 +10,7 @@ mod traffic;
 
 use ratatui::layout::{Constraint, Layout, Rect};
 
+pub use self::entities::is_listing;
 pub use self::help::Help;
 use super::canvas::WIDE;
 use super::command::Command;
@@ -26,6 +27,7 @@ pub fn main_screen(command: Command) -> Option<Box<dyn Screen>> {
     Some(match command {
         Command::Overview => Box::<overview::OverviewScreen>::default(),
         Command::Traffic => Box::<traffic::TrafficScreen>::default(),
+        Command::Namespaces => Box::<entities::Listing<entities::Namespace>>::default(),
         Command::Topics => Box::<entities::Listing<Topic>>::default(),
         Command::Subscriptions => Box::<entities::Listing<Subscription>>::default(),
         Command::Consumers => Box::<entities::Listing<Consumer>>::default(),

@@ -7,17 +7,20 @@ use serde_json::{Value, json};
 use super::charts::{self, BACKLOG, BACKLOG_SIZE, IN, OUT, SEND_LATENCY, WRITTEN};
 use super::entities::{Listing, Scope};
 use super::functions::FunctionScreen;
-use crate::console::canvas::{Canvas, Click, WIDE};
+use crate::console::canvas::{Canvas, Click, WIDE, inside_panel};
 use crate::console::command::{Command, Offer};
 use crate::console::screen::{Context, Fault, Screen};
 use crate::console::text::{Line, label, line};
 use crate::console::theme::Tone;
 use crate::console::widgets::cell::Cell;
 use crate::console::widgets::chart::gauge;
+use crate::console::widgets::grid::{Column, Row, optional};
 use crate::console::widgets::pager::wrap;
-use crate::console::widgets::table::{Column, Row, Table, optional};
-use crate::control::cluster::figures::{age, bytes, counted, seconds};
+use crate::console::widgets::table::Table;
+use crate::control::cluster::figures::{age, bytes, counted, seconds, short};
 use crate::control::cluster::{Code, Consumer, Disk, Finding, Overview, Producer, Sample, Subscription};
+use crate::control::traffic::Kind;
+use crate::events::filter::{Field, term};
 
 const LABEL: usize = 7;
 /// The rows that the totals, the findings' frame and their detail take.
@@ -33,9 +36,11 @@ pub struct OverviewScreen {
 
 impl Row for Finding {
     const COLUMNS: &'static [Column<Self>] = &[
-        Column::text("FINDING", 18, 18, |it| Cell::text(format!("▲ {}", it.code)).toned(it.severity.into())),
+        Column::text("FINDING", 21, 21, |it| Cell::text(format!("▲ {}", it.code)).toned(it.severity.into())),
         Column::text("WHERE", 22, 50, |it| Cell::text(it.place())),
-        Column::text("WHO", 12, 24, |it| Cell::text(it.consumer.as_deref().or(it.producer.as_deref()).unwrap_or("–"))),
+        Column::text("WHO", 12, 24, |it| {
+            Cell::text(it.consumer.as_deref().or(it.producer.as_deref()).map_or("–", short))
+        }),
         Column::number("FOR", 6, |it| Cell::age(it.since)),
         optional(1, Column::text("EVIDENCE", 40, 200, |it| Cell::text(&it.evidence).toned(Tone::Muted))),
     ];
@@ -84,11 +89,7 @@ impl Screen for OverviewScreen {
         // The charts have what the findings do not need, within limits.
         let needed = FINDINGS_FRAME + self.findings.rows().len().clamp(2, 100) as u16;
         let height = area.height.saturating_sub(needed).clamp(area.height / 3, area.height * 2 / 3);
-        let notes = wrap(
-            overview.notes.iter().map(|note| line(Tone::Muted, note)).collect(),
-            Rect { width: area.width - 4, ..area },
-            0,
-        );
+        let notes = wrap(overview.notes.iter().map(|note| line(Tone::Muted, note)).collect(), inside_panel(area), 0);
         let rows = [Constraint::Length(height), Constraint::Length(1 + notes.len().min(3) as u16), Constraint::Fill(1)];
         let [charts, totals, findings] = area.layout(&Layout::vertical(rows));
         self.draw_charts(canvas, charts, &overview.samples);
@@ -147,7 +148,7 @@ impl OverviewScreen {
             label("Why", LABEL).and(Tone::Plain, &finding.evidence),
             label("Fix", LABEL).and(Tone::Good, &finding.fix),
         ];
-        let detail = wrap(detail, Rect { width: area.width - 4, ..area }, LABEL);
+        let detail = wrap(detail, inside_panel(area), LABEL);
         let [list, pane] = super::above_detail(area, detail.len().max(if area.width >= WIDE { 2 } else { 4 }));
         let inside = canvas.panel(list, line(Tone::Title, "Findings"), self.findings.tally());
         self.findings.draw(canvas, inside, "");
@@ -158,17 +159,19 @@ impl OverviewScreen {
 }
 
 fn investigate(finding: &Finding, cx: &mut Context) {
-    let scope = Scope { topic: finding.topic.clone(), subscription: None };
-    match (finding.code, &finding.function, &finding.subscription) {
+    match (finding.code, finding.function.clone(), finding.topic.clone(), finding.subscription.clone()) {
         (Code::FunctionBehind | Code::FunctionDrift, ..) => cx.go(Command::Defaults, None),
-        (Code::FunctionFailing | Code::FunctionStuck, Some(function), _) => {
-            cx.open(FunctionScreen::errors(function.clone()))
+        (Code::InterceptorFailing, ..) => {
+            cx.go(Command::Traffic, Some(term(Field::Kind, &Kind::InterceptorFailed.to_string())))
         }
-        (Code::UngroupedAcks, ..) => {
-            cx.open(Listing::<Consumer>::within(Scope { subscription: finding.subscription.clone(), ..scope }))
+        (Code::FunctionFailing | Code::FunctionStuck, Some(function), ..) => cx.open(FunctionScreen::errors(function)),
+        (Code::UngroupedAcks, _, Some(topic), Some(name)) => {
+            cx.open(Listing::<Consumer>::within(Scope::Subscription(topic, name)))
         }
-        (Code::BatchesOfOne, ..) => cx.open(Listing::<Producer>::within(scope)),
-        (_, _, Some(subscription)) => cx.open(Listing::<Subscription>::within(scope).selecting(subscription)),
+        (Code::BatchesOfOne, _, Some(topic), _) => cx.open(Listing::<Producer>::within(Scope::Topic(topic))),
+        (_, _, Some(topic), Some(name)) => {
+            cx.open(Listing::<Subscription>::within(Scope::Topic(topic)).selecting(&name))
+        }
         _ => cx.go(Command::Topics, None),
     }
 }

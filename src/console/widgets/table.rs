@@ -1,113 +1,17 @@
 //! A sortable, filterable table whose selection follows a row's identity. Only the rows in view are formatted.
 
+use std::cell::Cell;
+
 use itertools::Itertools;
 use ratatui::layout::Rect;
-use serde::Serialize;
 
-use super::cell::Cell;
 use super::cursor::Window;
+use super::grid::{Grid, Order, Row};
 use crate::console::canvas::{Canvas, Click};
 use crate::console::command::Command;
 use crate::console::text::{Line, line};
 use crate::console::theme::Tone;
-
-const GAP: usize = 2;
-
-pub trait Row: Serialize + Send + Sized + 'static {
-    const COLUMNS: &'static [Column<Self>];
-
-    /// What stays the same about a row from one refresh to the next.
-    fn identity(&self) -> String;
-
-    /// Whether the row has that identity. Long tables answer this without building a string for each row.
-    fn is(&self, identity: &str) -> bool {
-        self.identity() == identity
-    }
-}
-
-pub struct Column<T> {
-    title: &'static str,
-    width: usize,
-    /// Text columns widen up to this when there is room.
-    widest: usize,
-    numeric: bool,
-    rank: u8,
-    cell: fn(&T) -> Cell<'_>,
-}
-
-impl<T> Column<T> {
-    pub const fn text(title: &'static str, width: usize, widest: usize, cell: fn(&T) -> Cell<'_>) -> Self {
-        Self { title, width, widest, numeric: false, rank: 0, cell }
-    }
-
-    pub const fn number(title: &'static str, width: usize, cell: fn(&T) -> Cell<'_>) -> Self {
-        Self { title, width, widest: width, numeric: true, rank: 0, cell }
-    }
-
-    fn fit(&self, text: Line, width: usize) -> Line {
-        // A column of prose is cut at its end, and one of names in the middle.
-        let text = if self.widest > 60 { text.clipped(width) } else { text.abridged(width) };
-        if self.numeric { text.right_aligned(width) } else { text.padded(width) }
-    }
-}
-
-/// A column that a narrow screen does without. The higher the rank, the sooner it goes.
-pub const fn optional<T>(rank: u8, column: Column<T>) -> Column<T> {
-    Column { rank, ..column }
-}
-
-/// The columns that fit in a width, with the room that each gets.
-pub struct Grid<T: 'static>(Vec<(usize, &'static Column<T>, usize)>);
-
-impl<T: Row> Grid<T> {
-    pub fn new(width: u16) -> Self {
-        let mut columns: Vec<_> = T::COLUMNS.iter().enumerate().map(|(at, it)| (at, it, it.width)).collect();
-        let used = |columns: &[(usize, &Column<T>, usize)]| columns.iter().map(|it| it.2 + GAP).sum::<usize>() - GAP;
-        while used(&columns) > width.into() {
-            let Some(least) = columns.iter().position_max_by_key(|it| it.1.rank).filter(|at| columns[*at].1.rank > 0)
-            else {
-                break;
-            };
-            columns.remove(least);
-        }
-        for _ in used(&columns)..width.into() {
-            let narrowest = columns.iter_mut().filter(|it| it.2 < it.1.widest).min_by_key(|it| it.2 * 100 / it.1.width);
-            let Some(column) = narrowest else { break };
-            column.2 += 1;
-        }
-        Self(columns)
-    }
-
-    pub fn row(&self, canvas: &Canvas, row: &T) -> Line {
-        let cells = self.0.iter().map(|(_, column, width)| column.fit((column.cell)(row).into_line(canvas), *width));
-        cells.reduce(|left, right| left.and(Tone::Plain, " ".repeat(GAP)).join(right)).unwrap_or_default()
-    }
-
-    /// Draws the titles, and returns the area below them.
-    pub fn header(&self, canvas: &mut Canvas, area: Rect, order: Option<Order>) -> Rect {
-        let mut x = area.x;
-        for (index, column, width) in &self.0 {
-            let spot = Rect::new(x, area.y, *width as u16, 1).intersection(area);
-            let order = order.filter(|order| order.column == *index);
-            let tone = if order.is_some() { Tone::Strong } else { Tone::Muted };
-            let title = line(tone, column.title);
-            let drawn = if column.numeric { canvas.line_right(spot, title) } else { canvas.line(spot, title) };
-            if let Some(order) = order {
-                let arrow = line(Tone::Accent, if order.descending { "↓" } else { "↑" });
-                canvas.line(Rect { x: drawn.right(), width: 1, ..drawn }, arrow);
-            }
-            canvas.clicks.push((spot, Click::Column(*index)));
-            x += (width + GAP) as u16;
-        }
-        Rect { y: area.y + 1, height: area.height.saturating_sub(1), ..area }
-    }
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Order {
-    column: usize,
-    descending: bool,
-}
+use crate::control::cluster::figures::short;
 
 pub struct Table<T> {
     rows: Vec<T>,
@@ -120,6 +24,10 @@ pub struct Table<T> {
     /// Where the selected row is in `shown`. When it has gone, nothing is selected until the operator moves.
     position: Option<usize>,
     last_position: usize,
+    /// The selection is where the table put it, so a new order may put it on the new first row.
+    untouched: bool,
+    /// The width at which it was last drawn, which decides the columns in view.
+    width: Cell<u16>,
     loaded: bool,
     window: Window,
 }
@@ -134,6 +42,8 @@ impl<T> Default for Table<T> {
             selected: None,
             position: None,
             last_position: 0,
+            untouched: true,
+            width: u16::MAX.into(),
             loaded: false,
             window: Window::default(),
         }
@@ -160,7 +70,7 @@ impl<T: Row> Table<T> {
     }
 
     pub fn select(&mut self, identity: String) {
-        self.selected = Some(identity);
+        (self.selected, self.untouched) = (Some(identity), false);
         self.locate();
     }
 
@@ -178,11 +88,15 @@ impl<T: Row> Table<T> {
 
     pub fn update(&mut self, command: Command) {
         match command {
-            Command::Sort => self.sort_by(self.order.map_or(0, |order| (order.column + 1) % T::COLUMNS.len())),
+            Command::Sort => {
+                let in_view = Grid::<T>::new(self.width.get());
+                let next = self.order.and_then(|order| in_view.columns().find(|it| *it > order.column));
+                self.sort_by(next.unwrap_or(0));
+            }
             Command::Reverse => self.sort_by(self.order.map_or(0, |order| order.column)),
             _ => {
                 if let Some(position) = self.window.step(command, self.last_position, self.shown.len()) {
-                    self.move_to(position);
+                    self.choose(position);
                 }
             }
         }
@@ -190,7 +104,7 @@ impl<T: Row> Table<T> {
 
     pub fn click(&mut self, click: Click) {
         match click {
-            Click::Row(position) => self.move_to(position),
+            Click::Row(position) => self.choose(position),
             Click::Column(column) => self.sort_by(column),
             Click::Run(_) | Click::Tab(_) => {}
         }
@@ -210,6 +124,7 @@ impl<T: Row> Table<T> {
 
     /// Draws inside a panel, or says `when_empty`.
     pub fn draw(&self, canvas: &mut Canvas, area: Rect, when_empty: &str) {
+        self.width.set(area.width);
         let grid = Grid::new(area.width);
         let area = grid.header(canvas, area, self.order);
         self.window.draw(canvas, area, (self.position, self.shown.len()), |canvas, position| {
@@ -227,6 +142,14 @@ impl<T: Row> Table<T> {
         let descending = again.map_or(T::COLUMNS[column].numeric, |order| !order.descending);
         self.order = Some(Order { column, descending });
         self.arrange();
+        if self.untouched {
+            self.move_to(0);
+        }
+    }
+
+    fn choose(&mut self, position: usize) {
+        self.untouched = false;
+        self.move_to(position);
     }
 
     fn move_to(&mut self, position: usize) {
@@ -237,7 +160,8 @@ impl<T: Row> Table<T> {
     }
 
     fn arrange(&mut self) {
-        let words = self.filter.split_whitespace().map(str::to_lowercase).collect_vec();
+        // Rows show short names, and what is pasted is often a full one.
+        let words = self.filter.split_whitespace().map(|word| short(word).to_lowercase()).collect_vec();
         let has = |row: &T, word: &str| {
             let mut cells = T::COLUMNS.iter().filter(|column| !column.numeric).map(|column| (column.cell)(row));
             cells.any(|cell| cell.as_text().is_some_and(|text| text.to_lowercase().contains(word)))
@@ -261,6 +185,8 @@ impl<T: Row> Table<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::console::widgets::cell::Cell;
+    use crate::console::widgets::grid::Column;
 
     impl Row for (&'static str, u64) {
         const COLUMNS: &'static [Column<Self>] =
@@ -297,9 +223,19 @@ mod tests {
     }
 
     #[test]
-    fn filters_ignore_case() {
+    fn sorting_before_any_row_is_chosen_shows_the_top() {
+        let mut table = Table::<(&str, u64)>::default();
+        table.set_rows(vec![("a", 1), ("b", 3), ("c", 2)]);
+        table.click(Click::Column(1));
+        assert_eq!(table.selected(), Some(&("b", 3)));
+    }
+
+    #[test]
+    fn filters_ignore_case_and_take_full_names() {
         let mut table = table_on_b();
-        table.set_filter("C");
-        assert_eq!(table.export(), serde_json::json!([["c", 2]]));
+        for filter in ["C", "persistent://public/default/c"] {
+            table.set_filter(filter);
+            assert_eq!(table.export(), serde_json::json!([["c", 2]]));
+        }
     }
 }

@@ -7,7 +7,8 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use rustc_hash::FxHashMap;
 
 use super::chart::{Chart, Measure, side_by_side};
-use super::table::{Row, Table};
+use super::grid::Row;
+use super::table::Table;
 use crate::console::canvas::Canvas;
 
 /// In a longer table, only the selected row is remembered.

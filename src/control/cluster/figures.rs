@@ -66,6 +66,11 @@ pub fn short(name: &str) -> &str {
     name.strip_prefix("public/default/").unwrap_or(name)
 }
 
+/// A sentence with every name in it [`short`].
+pub fn with_short_names(text: &str) -> String {
+    text.split(' ').map(short).collect::<Vec<_>>().join(" ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

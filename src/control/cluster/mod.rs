@@ -21,6 +21,8 @@ area! {
         read fn overview() -> Overview;
         /// What is wrong right now, worst first.
         read fn findings() -> Vec<Finding>;
+        /// Empty tenants and namespaces too.
+        read fn tenants() -> Tenants;
         read fn topics() -> Vec<Topic>;
         /// With their consumers. Without `topic`, those of every topic.
         read fn subscriptions(topic: Option<TopicName>) -> Vec<Subscription>;

@@ -6,14 +6,10 @@ use std::hash::Hash;
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
-use super::figures::counted;
-
 use super::{
     Basis, Consumer, ConsumerState, Disk, Finding, Flow, Overview, Sample, Snapshot, Subscription, SubscriptionType,
     Summary,
 };
-
-use crate::wire::TopicName;
 
 const HISTORY: SignedDuration = SignedDuration::from_mins(10);
 /// The disk's trend is taken over this long, and not reported before a third of it has passed.
@@ -170,7 +166,7 @@ fn follow_subscription(subscription: &mut Subscription, old: Option<&Subscriptio
     pace.follow(&mut subscription.ack_commands, old.map(|it| it.ack_commands));
     pace.follow(&mut subscription.redelivered, old.map(|it| it.redelivered));
 
-    let oldest = |subscription: &Subscription| subscription.oldest.as_ref().map(|it| it.id);
+    let oldest = |subscription: &Subscription| subscription.oldest.as_ref().map(|it| (it.id, it.acked_within));
     let is_due = subscription.backlog_entries > subscription.delayed;
     let unmoved = old.filter(|old| oldest(old) == oldest(subscription));
     // A back end may know better.
@@ -204,6 +200,7 @@ fn state(
     let held_long = held_since.is_some_and(|since| now.duration_since(since.max(consumer.client.since)) >= HOLDING);
     match subscription.kind {
         _ if consumer.standing_by => ConsumerState::StandingBy,
+        _ if subscription.read_error.is_some() && !receiving => ConsumerState::Unreadable,
         _ if consumer.at_unacked_limit && !receiving => ConsumerState::UnackedLimit,
         _ if consumer.permits <= 0 && !receiving && subscription.backlog_entries > 0 => ConsumerState::NoPermits,
         _ if held_long => ConsumerState::NotAcking,
@@ -213,33 +210,5 @@ fn state(
         }
         Some(SubscriptionType::KeyShared) if subscription.undispatched() > 0 => ConsumerState::OtherKeys,
         _ => ConsumerState::CaughtUp,
-    }
-}
-
-impl Snapshot {
-    /// Those of one topic or, without one, of all. A partitioned topic stands for its partitions.
-    pub fn subscriptions_of(&self, topic: Option<&TopicName>) -> Vec<Subscription> {
-        let is_wanted = |it: &&Subscription| topic.is_none_or(|topic| *topic == it.topic || *topic == it.topic.base());
-        self.subscriptions.iter().filter(is_wanted).cloned().collect()
-    }
-}
-
-impl Subscription {
-    /// Entries that are due and have not been sent to any consumer.
-    pub fn undispatched(&self) -> u64 {
-        self.acks.as_ref().map_or(0, |acks| acks.entries.saturating_sub(acks.read)) + self.waiting_for_key
-    }
-
-    /// In messages or, where those are not known, in entries.
-    pub fn backlog(&self) -> u64 {
-        self.backlog_messages.unwrap_or(self.backlog_entries)
-    }
-
-    pub fn backlog_in_words(&self) -> String {
-        counted(self.backlog(), if self.backlog_messages.is_some() { "message" } else { "entry" })
-    }
-
-    pub fn unacked(&self) -> u64 {
-        self.consumers.iter().map(|consumer| consumer.unacked).sum()
     }
 }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use super::figures::counted;
 use crate::wire::{MessageId, TopicName};
 
 /// A counter, and how fast it grows each second.
@@ -65,6 +66,9 @@ impl Flow {
     }
 }
 
+/// Each tenant's namespaces, as `tenant/namespace`.
+pub type Tenants = BTreeMap<String, Vec<String>>;
+
 /// Everything that a back end knows at one moment.
 #[derive(Debug, Clone, Default)]
 pub struct Snapshot {
@@ -78,6 +82,14 @@ pub struct Snapshot {
     pub sync_seconds: Option<f64>,
     /// The same for the time from a send to its receipt.
     pub receipt_seconds: Option<f64>,
+}
+
+impl Snapshot {
+    /// Those of one topic or, without one, of all. A partitioned topic stands for its partitions.
+    pub fn subscriptions_of(&self, topic: Option<&TopicName>) -> Vec<Subscription> {
+        let is_wanted = |it: &&Subscription| topic.is_none_or(|topic| *topic == it.topic || *topic == it.topic.base());
+        self.subscriptions.iter().filter(is_wanted).cloned().collect()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -95,6 +107,13 @@ pub struct Topic {
     pub subscriptions: u64,
     pub last_publish: Option<Timestamp>,
     pub last_entry: Option<MessageId>,
+}
+
+impl Topic {
+    /// `place` is a `tenant/namespace`, or a whole `tenant`.
+    pub fn is_within(&self, place: &str) -> bool {
+        place == self.name.namespace() || place == self.name.tenant()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
@@ -130,16 +149,49 @@ pub struct Subscription {
     pub most_redeliveries: u32,
     pub oldest: Option<Unacked>,
     pub acks: Option<AckMap>,
-    /// Since when the oldest unacked entry has been the same one.
+    /// Since when the oldest unacked entry has been the same one, with no more of its batch acked.
     pub stalled_since: Option<Timestamp>,
     /// Why dispatch has stopped, if an entry cannot be read.
     pub read_error: Option<String>,
     pub consumers: Vec<Consumer>,
 }
 
+impl Subscription {
+    /// Entries that are due and have not been sent to any consumer.
+    pub fn undispatched(&self) -> u64 {
+        self.acks.as_ref().map_or(0, |acks| acks.entries.saturating_sub(acks.read)) + self.waiting_for_key
+    }
+
+    /// In messages or, where those are not known, in entries.
+    pub fn backlog(&self) -> u64 {
+        self.backlog_messages.unwrap_or(self.backlog_entries)
+    }
+
+    pub fn backlog_in_words(&self) -> String {
+        counted(self.backlog(), if self.backlog_messages.is_some() { "message" } else { "entry" })
+    }
+
+    pub fn unacked(&self) -> u64 {
+        self.consumers.iter().map(|consumer| consumer.unacked).sum()
+    }
+
+    /// How many consumers are in the state that matters most, such as "1/3 not acking", and that state.
+    pub fn consumers_in_words(&self) -> (String, Option<ConsumerState>) {
+        let states = self.consumers.iter().map(|consumer| consumer.state);
+        let Some(state) = states.clone().min_by_key(|state| (!state.is_trouble(), *state as u8)) else {
+            return ("none".into(), None);
+        };
+        let (some, all) = (states.filter(|it| *it == state).count(), self.consumers.len());
+        (if some == all { format!("{all} {state}") } else { format!("{some}/{all} {state}") }, Some(state))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Unacked {
     pub id: MessageId,
+    /// How many messages of its batch are acked, where the back end knows.
+    #[serde(default)]
+    pub acked_within: u32,
     pub published: Option<Timestamp>,
     /// Looked up only where it explains a stall.
     pub key: Option<String>,
@@ -207,6 +259,8 @@ pub enum ConsumerState {
     UnackedLimit,
     #[strum(serialize = "no permits")]
     NoPermits,
+    #[strum(serialize = "unreadable")]
+    Unreadable,
     #[strum(serialize = "standing by")]
     StandingBy,
     #[strum(serialize = "outranked")]
@@ -223,6 +277,7 @@ impl ConsumerState {
             Self::NotAcking => "It holds the oldest unacked message, and has not acked it.",
             Self::UnackedLimit => "Idle: it holds as many unacked messages as the broker allows.",
             Self::NoPermits => "Idle: its receiver queue is full, so the application is not taking messages.",
+            Self::Unreadable => "Idle: the broker cannot read the next entry, so dispatch has stopped.",
             Self::StandingBy => "Idle: another consumer is the active one of this Failover subscription.",
             Self::Outranked => "Idle: a consumer of higher priority has permits, and gets every message.",
             Self::OtherKeys => "Idle: the waiting messages have keys that belong to other consumers.",
@@ -230,7 +285,7 @@ impl ConsumerState {
     }
 
     pub fn is_trouble(self) -> bool {
-        matches!(self, Self::NotAcking | Self::UnackedLimit | Self::NoPermits)
+        matches!(self, Self::NotAcking | Self::UnackedLimit | Self::NoPermits | Self::Unreadable)
     }
 }
 

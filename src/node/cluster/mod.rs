@@ -12,8 +12,8 @@ use super::Node;
 use crate::broker::{self, State, Target};
 use crate::client::{Client, Outgoing};
 use crate::control::cluster::{
-    Code, Connection, CursorMove, Finding, Overview, Producer, Snapshot, Subscription, Summary, Topic, Tracker,
-    diagnose,
+    Code, Connection, CursorMove, Finding, Overview, Producer, Snapshot, Subscription, Summary, Tenants, Topic,
+    Tracker, diagnose,
 };
 use crate::control::{Changes, Cluster, Error, Functions, Result, Traffic};
 use crate::events::interceptor::Removal;
@@ -35,6 +35,12 @@ pub(super) fn start(node: &Arc<Node>) {
 impl Node {
     async fn look<T: Send + 'static>(&self, look: impl FnOnce(&Snapshot) -> T + Send + 'static) -> Result<T> {
         self.monitor.look(&self.broker, |snapshot, _| look(snapshot)).await
+    }
+
+    /// Reads the broker as it is now, off the threads that serve requests.
+    async fn read<T: Send + 'static>(&self, read: impl FnOnce(&State) -> T + Send + 'static) -> Result<T> {
+        let broker = self.broker.clone();
+        tokio::task::spawn_blocking(move || read(&broker.lock())).await.map_err(Error::failed)
     }
 
     async fn diagnosed<T: Send + 'static>(
@@ -79,6 +85,14 @@ impl Cluster for Node {
         self.diagnosed(|_, findings| findings).await
     }
 
+    async fn tenants(&self) -> Result<Tenants> {
+        self.read(|state| {
+            let with_namespaces = |tenant: String| (tenant.clone(), state.namespaces_of(&tenant).unwrap_or_default());
+            state.tenants().into_iter().map(with_namespaces).collect()
+        })
+        .await
+    }
+
     async fn topics(&self) -> Result<Vec<Topic>> {
         self.look(|snapshot| snapshot.topics.clone()).await
     }
@@ -91,8 +105,9 @@ impl Cluster for Node {
         self.look(|snapshot| snapshot.producers.clone()).await
     }
 
+    /// Never from a snapshot, because quitting an embedded console goes by this.
     async fn connections(&self) -> Result<Vec<Connection>> {
-        self.look(|snapshot| snapshot.connections.clone()).await
+        Ok(self.read(State::connection_stats).await?.iter().map(snapshot::connection).collect())
     }
 
     async fn publish(&self, topic: TopicName, key: Option<String>, payload: String) -> Result<MessageId> {

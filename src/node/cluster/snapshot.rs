@@ -93,6 +93,7 @@ fn subscription(stats: &SubscriptionStats, topic: &TopicStats) -> Subscription {
         most_redeliveries: stats.most_redelivered.map_or(0, |(_, times)| times),
         oldest: (stats.backlog.entries > 0).then(|| Unacked {
             id: MessageId::new(topic.ledger, first as i64),
+            acked_within: stats.acked_in_first,
             published: stats.oldest_unacked_ms.map(time),
             key: None,
         }),

@@ -1,5 +1,9 @@
 //! Changing the cluster by keystrokes.
 
+use parkes::wire::TopicName;
+use reqwest::Method;
+use serde_json::json;
+
 use super::Script;
 use super::terminal::Terminal;
 use crate::support::Parkes;
@@ -41,6 +45,46 @@ fn a_function_is_triggered_scaled_stopped_started_and_deleted() {
     console.press("P").expect("It is stopped. Start it first.");
     console.press("a").expect_row(&["copy", "running"]).press("r y").expect("Restarted copy");
     console.press("D y").expect("No functions yet");
+}
+
+#[test]
+fn the_function_that_falls_behind_is_marked_as_the_bottleneck() {
+    let parkes = Parkes::start();
+    for (name, input, output) in [("first", "in", "between"), ("second", "between", "out")] {
+        let create = ["functions", "create", "--name", name, "--builtin", "identity"];
+        parkes.run(&[&create[..], &["--inputs", input, "--output", output]].concat()).success();
+    }
+    parkes.run(&["functions", "stop", "--name", "second"]).success();
+    parkes.run_with_input(&["produce", "in"], "x\n".repeat(50).as_bytes()).success();
+    let mut console = Terminal::open(&parkes, &[]);
+    console.press("4").expect("bottleneck: second").expect_row(&["second", "stopped", "50"]);
+    parkes.run(&["functions", "start", "--name", "second"]).success();
+    console.expect("every function keeps up");
+}
+
+#[tokio::test]
+async fn tenants_and_namespaces_sum_their_topics_and_lead_to_them() {
+    let parkes = Parkes::start();
+    for path in ["tenants/shop", "namespaces/shop/eu", "namespaces/shop/us", "namespaces/shop/idle", "tenants/shop-b"] {
+        let body = if path.starts_with("tenants") { json!({"allowedClusters": ["standalone"]}) } else { json!({}) };
+        let request = parkes.request(Method::PUT, &format!("/admin/v2/{path}")).bearer_auth(parkes.token());
+        request.json(&body).send().await.unwrap().error_for_status().unwrap();
+    }
+    for (topic, backlog) in [("shop/eu/orders", 30), ("shop/eu/refunds", 7), ("shop/us/carts", 40), ("other", 1)] {
+        let path = format!("/admin/v2/persistent/{}/subscription/s", topic.parse::<TopicName>().unwrap().path());
+        parkes.request(Method::PUT, &path).send().await.unwrap().error_for_status().unwrap();
+        parkes.run_with_input(&["produce", topic], "x\n".repeat(backlog).as_bytes()).success();
+    }
+    let mut console = Terminal::open(&parkes, &[]);
+    console.press(": tenants space shop enter").expect_row(&["shop  ", " 3 ", " 77 "]).expect("40 on shop/us/carts");
+    console.expect_row(&["shop/eu", " 2 ", " 37 "]).expect("shop/idle").expect("shop-b");
+    console.press("down enter").expect("Namespaces › shop/eu").expect("shop/eu/refunds");
+    assert!(!console.text().contains("carts") && !console.text().contains("other"), "{}", console.text());
+
+    let listed = parkes.run(&["topics", "shop/eu"]).success();
+    let names: Vec<_> = listed.lines().filter_map(|row| row.split_whitespace().next()).collect();
+    assert_eq!(names, ["TOPIC", "shop/eu/orders", "shop/eu/refunds"]);
+    assert_eq!(parkes.json(&["subscriptions", "shop/us/carts"])[0]["backlog_messages"], 40);
 }
 
 #[test]

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use super::terminal::Terminal;
 use super::{Script, python_file};
 use crate::support::{Parkes, eventually};
 
-const FAULTS: [&str; 6] = ["no_consumer", "no_permits", "unacked_limit", "ack_hole", "key_blocked", "redelivery_loop"];
+const FAULTS: [&str; 7] =
+    ["no_consumer", "no_permits", "unacked_limit", "ack_hole", "key_blocked", "redelivery_loop", "not_acking"];
 
 #[test]
 fn each_fault_is_named_and_the_healthy_subscription_is_not() {
@@ -45,6 +47,35 @@ fn each_fault_is_named_and_the_healthy_subscription_is_not() {
     }
     let text = parkes.run(&["doctor"]).failure(3, "").stdout;
     assert!(text.contains("blocks key \"held\"") && text.contains("ValueError: no such account"), "{text}");
+}
+
+#[test]
+fn an_entry_whose_key_is_gone_is_named_and_the_console_leads_to_it() {
+    let mut parkes = Parkes::stopped();
+    parkes.write("keys", "AQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQE=\n");
+    parkes.write("conf/broker.conf", "brokerEntryPayloadProcessors=aes-256-gcm\npayloadEncryptionKeyFile=keys\n");
+    parkes.serve(&[]);
+    drop(Script::start("faults.py", &[&parkes.service_url, "no_consumer"]));
+    parkes.write("conf/broker.conf", "");
+    parkes.restart();
+    let _reader = Script::start("faults.py", &[&parkes.service_url, "waiting"]);
+    let mut console = Terminal::open(&parkes, &[]);
+    console.expect("▌▲ unreadable_entry").press("enter").expect("1 unreadable").expect("payloadEncryptionKeyFile");
+}
+
+#[test]
+fn a_failing_function_hides_no_finding_of_a_namesake_of_its_subscription() {
+    let parkes = Parkes::start();
+    let code = python_file("broken.py");
+    let create = ["functions", "create", "--name", "f", "--inputs", "in", "--retain-ordering", "--subs-name", "s"];
+    parkes.run(&[&create[..], &["--py", code.to_str().unwrap(), "--classname", "broken"]].concat()).success();
+    parkes.run_with_input(&["produce", "in"], b"boom\n").success();
+    let _clients = Script::start("faults.py", &[&parkes.service_url, "no_consumer"]);
+    eventually("doctor has found both", || {
+        let text = parkes.run(&["doctor"]).stdout;
+        super::terminal::pause(0.5);
+        (text.contains("function_failing at function f") && text.contains("at no_consumer › s")).then_some(())
+    });
 }
 
 #[test]

@@ -2,9 +2,12 @@
 
 use std::fs;
 
+use parkes::{console, control, http};
+use portable_pty::CommandBuilder;
 use rustix::process::Signal;
+use tokio::signal::unix::{SignalKind, signal};
 
-use super::terminal::{ANY_PORTS, SMALL, Terminal, command};
+use super::terminal::{ANY_PORTS, LARGE, SMALL, Terminal, command};
 use crate::support::{Parkes, eventually};
 
 fn with_topic(topic: &str, payload: &str) -> Parkes {
@@ -37,6 +40,30 @@ fn the_terminal_is_restored_for_ctrl_z_and_after_a_signal() {
     console.signal(Signal::TERM);
     assert_eq!(console.exit_code(), 0);
     eventually("the shell has the terminal", || console.is_restored().then_some(()));
+}
+
+/// Runs itself again in a pseudo-terminal, where a signal makes the console's thread panic.
+#[tokio::test]
+async fn the_terminal_is_restored_after_a_panic_and_shows_its_message() {
+    if std::env::var_os("PARKES_TEST_PANIC").is_some() {
+        let mut cue = signal(SignalKind::user_defined1()).unwrap();
+        let nowhere = http::connect(|| Err(control::Error::failed("there is no broker"))).unwrap();
+        tokio::select! {
+            ended = console::run(nowhere, console::Options::default()) => return ended.unwrap(),
+            _ = cue.recv() => panic!("on cue"),
+        }
+    }
+    let mut again = CommandBuilder::new(std::env::current_exe().unwrap());
+    again.args(["--nocapture", "restored_after_a_panic"]);
+    again.env("PARKES_TEST_PANIC", "1");
+    again.env("RUST_BACKTRACE", "0");
+    let mut console = Terminal::run(again, LARGE);
+    console.expect("there is no broker");
+    assert!(!console.is_restored());
+    console.signal(Signal::USR1);
+    assert_eq!(console.exit_code(), 101);
+    console.expect("on cue").expect("1 failed");
+    assert!(console.is_restored());
 }
 
 #[test]
@@ -83,6 +110,7 @@ fn the_mouse_own_keys_own_themes_copy_and_export_work() {
     let config = parkes.scratch().join("parkes");
     fs::create_dir_all(config.join("themes")).unwrap();
     fs::write(config.join("keys.yml"), "copy: Y\n").unwrap();
+    fs::write(parkes.scratch().join("mine"), "not a theme").unwrap();
     fs::write(config.join("themes/mine.yml"), "title: \"#123456\"\n").unwrap();
 
     let mut console = Terminal::open(&parkes, &["--theme", "mine"]);
@@ -96,6 +124,12 @@ fn the_mouse_own_keys_own_themes_copy_and_export_work() {
         serde_json::from_slice(&fs::read(parkes.scratch().join("view.json")).unwrap()).unwrap();
     assert_eq!((rows.as_array().unwrap().len(), &rows[0]["name"]), (1, &"persistent://public/default/orders".into()));
     console.press(": export space view.json enter").expect("Cannot write view.json");
+    console.press(": theme space").expect("high-contrast").expect("mine").press("esc");
+    console
+        .press("P")
+        .write(&format!("\x1b[200~{}\x1b[201~", "x".repeat(5000)))
+        .expect("nothing was pasted")
+        .press("esc");
     console.press(": cnsm enter").expect("No consumer is connected");
 }
 

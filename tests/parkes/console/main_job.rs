@@ -83,6 +83,18 @@ fn embedded_console(parkes: &Parkes) -> (Terminal, String) {
 }
 
 #[test]
+fn a_client_that_has_only_just_connected_is_asked_about() {
+    let parkes = Parkes::stopped();
+    let (mut console, url) = embedded_console(&parkes);
+    console.expect("healthy");
+    let _client = Tap::on(&url, "orders");
+    console.press("q").expect("closes 1 client").press("n").expect("Cancelled");
+    console.press("ctrl-z").expect("stalls 1 client").press("n").expect("Cancelled");
+    console.press("q y");
+    assert_eq!(console.exit_code(), 0);
+}
+
+#[test]
 fn an_operator_rolls_compression_out_and_back_under_load() {
     use CompressionType::{Lz4, Zlib, Zstd};
     let parkes = Parkes::stopped();
@@ -115,9 +127,6 @@ fn an_operator_rolls_compression_out_and_back_under_load() {
     console.press("u").expect("Roll back revision 3?").press("y").expect("Rolled back, as revision 4");
     Tap::on(&url, "relayed").wait_for(|tap| tap.phases().len() >= 3);
 
-    // The console learns of clients with its next sample, which also brings their rate.
-    let rate = regex::Regex::new(r" in [1-9]\S*/s").unwrap();
-    console.wait_until("a rate of messages", |screen| rate.is_match(screen));
     console.press("q").expect("Quit and stop the broker?").press("n").expect("Cancelled");
     let report = clients.finish();
     let sent: u64 = report.parse().expect(&report);

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use super::terminal::{LARGE, SMALL};
 use super::tour::{Stop, demo, stops};
-use crate::support::Parkes;
+use crate::support::{Parkes, eventually_async};
 
 const TAPE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/parkes/console/snapshots/tape.json.zst");
 const WATCH: &str = "3s";
@@ -129,6 +129,22 @@ async fn no_size_is_too_small_or_too_odd_to_draw() {
         }
     })
     .await;
+}
+
+/// A word that is no key's name is typed in one go, before any reply can come.
+#[tokio::test]
+async fn keys_typed_before_the_data_wait_for_it_but_confirm_nothing() {
+    let parkes = Parkes::start();
+    parkes.run_with_input(&["produce", "orders"], b"hello\n").success();
+    let control = parkes.control();
+    eventually_async("the topic is listed", async || control.topics().await.unwrap().pop()).await;
+    let moment = Moment { now: Timestamp::now(), ..Moment::default() };
+    for (keys, shows) in [("3p", "hello"), ("3Dy", "Delete orders?")] {
+        let mut player = Player::new(Some(control.clone()), moment.now);
+        player.play(moment.clone(), keys).await;
+        assert!(player.screen(SMALL).contains(shows), "{}", player.screen(SMALL));
+    }
+    assert_eq!(control.topics().await.unwrap().len(), 1);
 }
 
 #[tokio::test]

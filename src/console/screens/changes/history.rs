@@ -11,9 +11,11 @@ use crate::console::screens::{LABEL, fact, two_panes};
 use crate::console::text::{Line, label, line};
 use crate::console::theme::Tone;
 use crate::console::widgets::cell::{Cell, Value};
+use crate::console::widgets::grid::{Column, Row, optional};
 use crate::console::widgets::pager::Pager;
-use crate::console::widgets::table::{Column, Row, Table, optional};
+use crate::console::widgets::table::Table;
 use crate::control::changes::{Revision, RevisionKind};
+use crate::control::cluster::figures::with_short_names;
 
 /// `parkes history` has the older ones.
 const SHOWN: usize = 1000;
@@ -41,7 +43,7 @@ impl Row for Revision {
 
 /// What changed comes before where, so that a narrow column keeps it.
 fn change(revision: &Revision) -> Cell<'_> {
-    let summary = revision.summary().replace("public/default/", "");
+    let summary = with_short_names(&revision.summary());
     match summary.split_once(": ") {
         Some((place, what)) => Value::Drawn(line(Tone::Plain, what).and(Tone::Muted, format!(" in {place}"))).into(),
         None => Cell::text(summary),

@@ -8,7 +8,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use serde_json::{Value, json};
 
 use super::{changed_field, heading, remarks, transition};
-use crate::console::canvas::{Canvas, Click};
+use crate::console::canvas::{Canvas, Click, inside_panel};
 use crate::console::command::{Command, Offer};
 use crate::console::screen::{Context, Screen};
 use crate::console::screens::{LABEL, fact};
@@ -207,7 +207,7 @@ impl Screen for PlanScreen {
         let Some(plan) = &self.plan else {
             return canvas.placeholder(area, "Plan", "Trying the change on each function's recent output…");
         };
-        let text_area = Rect { width: area.width - 4, ..area };
+        let text_area = inside_panel(area);
         let summary = wrap(self.summary(plan), text_area, LABEL);
         let [top, list] =
             area.layout(&Layout::vertical([Constraint::Length(summary.len() as u16 + 2), Constraint::Fill(1)]));

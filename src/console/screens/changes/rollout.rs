@@ -9,7 +9,7 @@ use serde_json::json;
 use super::plan::saving;
 use super::rollback::RollbackScreen;
 use super::transition;
-use crate::console::canvas::{Canvas, Click};
+use crate::console::canvas::{Canvas, Click, inside_panel};
 use crate::console::command::{Command, Offer};
 use crate::console::screen::{Context, Screen};
 use crate::console::screens::{LABEL, above_detail, charts, fact};
@@ -17,8 +17,9 @@ use crate::console::text::{Line, label, line};
 use crate::console::theme::Tone;
 use crate::console::widgets::cell::{Cell, Value};
 use crate::console::widgets::chart::gauge;
+use crate::console::widgets::grid::{Column, Row, optional};
 use crate::console::widgets::pager::wrap;
-use crate::console::widgets::table::{Column, Row, Table, optional};
+use crate::console::widgets::table::Table;
 use crate::console::widgets::trends::room_for_charts;
 use crate::control::changes::{FunctionProgress, Phase, RolloutState, RolloutStatus, Vitals};
 use crate::control::cluster::figures::{amount, count, seconds, short};
@@ -162,7 +163,7 @@ impl Screen for RolloutScreen {
             let why = if self.functions.is_loaded() { "No rollout has run since Parkes started." } else { "" };
             return canvas.placeholder(area, "Rollout", why);
         };
-        let summary = wrap(summary(status, canvas), Rect { width: area.width - 4, ..area }, LABEL);
+        let summary = wrap(summary(status, canvas), inside_panel(area), LABEL);
         let [top, rest] =
             area.layout(&Layout::vertical([Constraint::Length(summary.len() as u16 + 2), Constraint::Fill(1)]));
         let by = format!("by {} at {}", status.author, canvas.time(status.started));

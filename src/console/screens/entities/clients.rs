@@ -13,7 +13,7 @@ use crate::console::text::{Line, label};
 use crate::console::theme::Tone;
 use crate::console::widgets::cell::{Cell, Value};
 use crate::console::widgets::chart::Measure;
-use crate::console::widgets::table::{Column, Row, optional};
+use crate::console::widgets::grid::{Column, Row, optional};
 use crate::control::cluster::figures::{age, bytes, count, counted, short};
 use crate::control::cluster::{Client, Connection, Consumer, Producer};
 use crate::control::{self, Control};
@@ -52,7 +52,7 @@ impl Row for Consumer {
 }
 
 impl Entity for Consumer {
-    const TAB: usize = 2;
+    const SCREEN: Command = Command::Consumers;
     const WHEN_EMPTY: &str = "No consumer is connected.";
     const COMMANDS: &[(Command, &str)] = WATCH;
     const DETAIL_ROWS: usize = 5;
@@ -63,8 +63,8 @@ impl Entity for Consumer {
     ];
 
     async fn fetch(control: Arc<dyn Control>, scope: Scope) -> control::Result<Vec<Self>> {
-        let subscriptions = control.subscriptions(scope.topic).await?.into_iter();
-        let wanted = subscriptions.filter(|it| scope.subscription.as_ref().is_none_or(|name| *name == it.name));
+        let subscriptions = control.subscriptions(scope.topic()).await?.into_iter();
+        let wanted = subscriptions.filter(|it| !matches!(&scope, Scope::Subscription(_, name) if *name != it.name));
         Ok(wanted.flat_map(|subscription| subscription.consumers).collect())
     }
 
@@ -112,7 +112,7 @@ fn without_id(producer: &Producer) -> &str {
 }
 
 impl Entity for Producer {
-    const TAB: usize = 3;
+    const SCREEN: Command = Command::Producers;
     const WHEN_EMPTY: &str = "No producer is connected.";
     const COMMANDS: &[(Command, &str)] = WATCH;
     const DETAIL_ROWS: usize = 4;
@@ -123,7 +123,9 @@ impl Entity for Producer {
 
     async fn fetch(control: Arc<dyn Control>, scope: Scope) -> control::Result<Vec<Self>> {
         let mut producers = control.producers().await?;
-        producers.retain(|producer| scope.topic.as_ref().is_none_or(|topic| *topic == producer.topic));
+        if let Some(topic) = scope.topic() {
+            producers.retain(|producer| producer.topic == topic);
+        }
         Ok(producers)
     }
 
@@ -160,7 +162,7 @@ impl Row for Connection {
 }
 
 impl Entity for Connection {
-    const TAB: usize = 4;
+    const SCREEN: Command = Command::Connections;
     const WHEN_EMPTY: &str = "No client is connected.";
     const COMMANDS: &[(Command, &str)] = WATCH;
     const DETAIL_ROWS: usize = 2;

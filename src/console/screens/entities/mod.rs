@@ -1,6 +1,7 @@
-//! Why is this stuck? Tables of topics, subscriptions, consumers, producers and connections, on one frame.
+//! Why is this stuck? Tables of namespaces, topics, subscriptions and clients, on one frame.
 
 mod clients;
+mod namespaces;
 mod subscriptions;
 mod topics;
 
@@ -10,6 +11,7 @@ use itertools::Itertools;
 use ratatui::layout::Rect;
 use serde_json::Value;
 
+pub use self::namespaces::Namespace;
 use super::{LABEL, above_detail, next_tab};
 use crate::console::canvas::{Canvas, Click};
 use crate::console::command::{Command, Offer};
@@ -17,15 +19,17 @@ use crate::console::screen::{Context, Fault, Screen};
 use crate::console::text::{Line, line};
 use crate::console::theme::Tone;
 use crate::console::widgets::chart::Measure;
+use crate::console::widgets::grid::Row;
 use crate::console::widgets::pager::wrap;
-use crate::console::widgets::table::{Row, Table};
+use crate::console::widgets::table::Table;
 use crate::console::widgets::trends::{Trends, room_for_charts};
 use crate::control::cluster::figures;
 use crate::control::{self, Control};
 use crate::events::filter::{Field, term};
 use crate::wire::TopicName;
 
-const TABS: [(Command, &str); 5] = [
+const TABS: [(Command, &str); 6] = [
+    (Command::Namespaces, "Namespaces"),
     (Command::Topics, "Topics"),
     (Command::Subscriptions, "Subscriptions"),
     (Command::Consumers, "Consumers"),
@@ -33,16 +37,33 @@ const TABS: [(Command, &str); 5] = [
     (Command::Connections, "Connections"),
 ];
 
+/// Whether `command` opens one of these tables.
+pub fn is_listing(command: Command) -> bool {
+    TABS.iter().any(|(tab, _)| *tab == command)
+}
+
 /// The part of the cluster that a table shows.
-#[derive(Debug, Clone, Default)]
-pub struct Scope {
-    pub topic: Option<TopicName>,
-    pub subscription: Option<String>,
+#[derive(Debug, Clone, PartialEq)]
+pub enum Scope {
+    Cluster,
+    /// `tenant/namespace`, or a whole `tenant`.
+    Namespace(String),
+    Topic(TopicName),
+    Subscription(TopicName, String),
+}
+
+impl Scope {
+    fn topic(&self) -> Option<TopicName> {
+        match self {
+            Self::Topic(topic) | Self::Subscription(topic, _) => Some(topic.clone()),
+            Self::Cluster | Self::Namespace(_) => None,
+        }
+    }
 }
 
 pub trait Entity: Row {
-    /// Its place in [`TABS`].
-    const TAB: usize;
+    /// Its entry in [`TABS`].
+    const SCREEN: Command;
     const WHEN_EMPTY: &str;
     const COMMANDS: &[(Command, &str)];
     /// The rows that its detail pane usually needs.
@@ -80,7 +101,7 @@ pub struct Listing<T> {
 
 impl<T> Default for Listing<T> {
     fn default() -> Self {
-        Self::within(Scope::default())
+        Self::within(Scope::Cluster)
     }
 }
 
@@ -95,6 +116,10 @@ impl<T> Listing<T> {
 }
 
 impl<T: Entity> Listing<T> {
+    fn tab() -> usize {
+        TABS.iter().position(|(command, _)| *command == T::SCREEN).expect("every entity has a tab")
+    }
+
     fn show(&mut self, rows: Vec<T>, cx: &mut Context) {
         let wanted = self.wanted.take().map(|name| rows.iter().find(|row| row.name() == name).map(T::identity));
         self.table.set_rows(rows);
@@ -107,10 +132,11 @@ impl<T: Entity> Listing<T> {
 
 impl<T: Entity> Screen for Listing<T> {
     fn title(&self) -> String {
-        match (&self.scope.subscription, &self.scope.topic) {
-            (Some(subscription), _) => figures::short(subscription).into(),
-            (None, Some(topic)) => topic.short().into(),
-            (None, None) => TABS[T::TAB].1.into(),
+        match &self.scope {
+            Scope::Cluster => TABS[Self::tab()].1.into(),
+            Scope::Namespace(name) => name.clone(),
+            Scope::Topic(topic) => topic.short().into(),
+            Scope::Subscription(_, name) => figures::short(name).into(),
         }
     }
 
@@ -129,7 +155,7 @@ impl<T: Entity> Screen for Listing<T> {
     }
 
     fn update(&mut self, command: Command, cx: &mut Context) {
-        if let Some(tab) = next_tab(command, T::TAB, TABS.len()).filter(|_| self.scope.topic.is_none()) {
+        if let Some(tab) = next_tab(command, Self::tab(), TABS.len()).filter(|_| self.scope == Scope::Cluster) {
             return cx.go(TABS[tab].0, None);
         }
         match self.table.selected() {
@@ -153,9 +179,9 @@ impl<T: Entity> Screen for Listing<T> {
             let room = self.table.selected().map_or(room, |row| row.draw_related(canvas, room));
             self.trends.draw(canvas, room, &self.table, T::MEASURES);
         }
-        let inside = match self.scope.topic {
-            None => canvas.tabbed(list, &TABS.map(|(_, name)| name), T::TAB, self.table.tally()),
-            Some(_) => canvas.panel(list, line(Tone::Title, TABS[T::TAB].1), self.table.tally()),
+        let inside = match self.scope {
+            Scope::Cluster => canvas.tabbed(list, &TABS.map(|(_, name)| name), Self::tab(), self.table.tally()),
+            _ => canvas.panel(list, line(Tone::Title, TABS[Self::tab()].1), self.table.tally()),
         };
         self.table.draw(canvas, inside, T::WHEN_EMPTY);
         let selected = self.table.selected();

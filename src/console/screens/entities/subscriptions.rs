@@ -16,7 +16,7 @@ use crate::console::text::{Line, label, line};
 use crate::console::theme::Tone;
 use crate::console::widgets::cell::{Cell, Value};
 use crate::console::widgets::chart::Measure;
-use crate::console::widgets::table::{Column, Grid, Row, optional};
+use crate::console::widgets::grid::{Column, Grid, Row, optional};
 use crate::control::cluster::figures::{age, amount, bytes, count, counted, short};
 use crate::control::cluster::{AckMap, Consumer, ConsumerState, CursorMove, Subscription};
 use crate::control::{self, Control};
@@ -54,14 +54,10 @@ impl Row for Subscription {
     }
 }
 
-/// How many consumers are in the state that matters most.
 fn consumers(subscription: &Subscription) -> Cell<'_> {
-    let states = subscription.consumers.iter().map(|consumer| consumer.state);
-    let Some(state) = states.clone().min_by_key(|state| (!state.is_trouble(), *state as u8)) else {
-        return Cell::text("none").toned(if subscription.backlog_entries > 0 { Tone::Warning } else { Tone::Muted });
-    };
-    let (some, all) = (states.filter(|it| *it == state).count(), subscription.consumers.len());
-    Cell::text(if some == all { format!("{all} {state}") } else { format!("{some}/{all} {state}") }).toned(state.into())
+    let (words, state) = subscription.consumers_in_words();
+    let unattended = if subscription.backlog_entries > 0 { Tone::Warning } else { Tone::Muted };
+    Cell::text(words).toned(state.map_or(unattended, Tone::from))
 }
 
 impl From<ConsumerState> for Tone {
@@ -75,7 +71,7 @@ impl From<ConsumerState> for Tone {
 }
 
 impl Entity for Subscription {
-    const TAB: usize = 1;
+    const SCREEN: Command = Command::Subscriptions;
     const WHEN_EMPTY: &str = "No subscriptions. One is made when a consumer subscribes.";
     const COMMANDS: &[(Command, &str)] = &[
         (Command::Open, "consumers"),
@@ -93,7 +89,7 @@ impl Entity for Subscription {
     ];
 
     async fn fetch(control: Arc<dyn Control>, scope: Scope) -> control::Result<Vec<Self>> {
-        control.subscriptions(scope.topic).await
+        control.subscriptions(scope.topic()).await
     }
 
     fn name(&self) -> &str {
@@ -123,6 +119,10 @@ impl Entity for Subscription {
         about.extend(oldest.published.map(|time| format!(", {} old", age(time, canvas.now))));
         about.extend(self.consumers.iter().find(|it| it.holds_oldest).map(|it| format!(", held by {}", it.name)));
         lines.push(fact("Oldest", about).clipped(width + LABEL));
+        if let Some(why) = &self.read_error {
+            lines.push(label("Unreadable", LABEL).and(Tone::Bad, why));
+            return lines;
+        }
         let Some(acks) = &self.acks else { return lines };
         let legend = [(UNACKED, "unacked"), (ACKED, "acked"), (UNREAD, "not sent yet")]
             .into_iter()
@@ -155,10 +155,7 @@ impl Entity for Subscription {
         let (place, lost) = (target.place(), format!("{} will never be delivered to it.", self.backlog_in_full()));
         match (command, &self.oldest) {
             (Command::Open, _) => {
-                cx.open(Listing::<Consumer>::within(Scope {
-                    topic: Some(target.topic),
-                    subscription: Some(target.subscription),
-                }));
+                cx.open(Listing::<Consumer>::within(Scope::Subscription(target.topic, target.subscription)));
             }
             (Command::Watch, _) => watch(&[(Field::Topic, self.topic.short()), (Field::Subscription, &self.name)], cx),
             (Command::Peek, Some(oldest)) => cx.open(MessageScreen::stored(target.topic, oldest.id)),

@@ -12,7 +12,7 @@ use crate::console::text::{Line, line};
 use crate::console::theme::Tone;
 use crate::console::widgets::cell::Cell;
 use crate::console::widgets::chart::Measure;
-use crate::console::widgets::table::{Column, Row, optional};
+use crate::console::widgets::grid::{Column, Row, optional};
 use crate::control::cluster::figures::{age, bytes, counted};
 use crate::control::cluster::{Subscription, Topic};
 use crate::control::{self, Control};
@@ -43,7 +43,7 @@ impl Row for Topic {
 }
 
 impl Entity for Topic {
-    const TAB: usize = 0;
+    const SCREEN: Command = Command::Topics;
     const WHEN_EMPTY: &str = "No topics yet. One is made when a client first uses it.";
     const COMMANDS: &[(Command, &str)] = &[
         (Command::Open, "subscriptions"),
@@ -61,8 +61,12 @@ impl Entity for Topic {
         Measure::pile("Backlog", |it| it.loaded.then_some(it.backlog as f64)),
     ];
 
-    async fn fetch(control: Arc<dyn Control>, _scope: Scope) -> control::Result<Vec<Self>> {
-        control.topics().await
+    async fn fetch(control: Arc<dyn Control>, scope: Scope) -> control::Result<Vec<Self>> {
+        let mut topics = control.topics().await?;
+        if let Scope::Namespace(name) = scope {
+            topics.retain(|topic| topic.is_within(&name));
+        }
+        Ok(topics)
     }
 
     fn name(&self) -> &str {
@@ -93,9 +97,7 @@ impl Entity for Topic {
                 });
             }
             (Command::Watch, _) => watch(&[(Field::Topic, short)], cx),
-            (Command::Open, _) => {
-                cx.open(Listing::<Subscription>::within(Scope { topic: Some(topic), subscription: None }))
-            }
+            (Command::Open, _) => cx.open(Listing::<Subscription>::within(Scope::Topic(topic))),
             (Command::Peek, Some(id)) => cx.open(MessageScreen::stored(topic, id)),
             (Command::Peek, None) => cx.notice(Tone::Warning, format!("{short} holds no messages.")),
             (Command::Find, _) => ask_what_to_trace(Some(&topic), cx),
@@ -111,23 +113,8 @@ impl Entity for Topic {
                 });
             }
             (Command::Delete, _) => {
-                let (stored, backlog) = (bytes(self.stored_bytes), counted(self.backlog, "unacked message"));
-                let effect = vec![
-                    line(
-                        Tone::Bad,
-                        if self.loaded {
-                            format!("Its {stored} of messages are deleted for good, with {backlog}.")
-                        } else {
-                            "Its messages are deleted for good.".into()
-                        },
-                    ),
-                    line(
-                        Tone::Plain,
-                        format!("It has {}. A client that reconnects makes it anew, empty.", self.users()),
-                    ),
-                ];
                 let done = format!("Deleted {short}.");
-                cx.confirm(format!("Delete {short}?"), effect, |cx| {
+                cx.confirm(format!("Delete {short}?"), self.deleting(), |cx| {
                     cx.act(done, async |it| it.delete_topic(topic).await)
                 });
             }
@@ -137,6 +124,21 @@ impl Entity for Topic {
 }
 
 impl Topic {
+    /// What deleting it does.
+    fn deleting(&self) -> Vec<Line> {
+        let (stored, backlog) = (bytes(self.stored_bytes), counted(self.backlog, "unacked message"));
+        let loss = match self.loaded {
+            true => format!("Its {stored} of messages are deleted for good, with {backlog}."),
+            false => "Its messages are deleted for good.".into(),
+        };
+        let clients = format!("It has {}. A client that reconnects makes it anew, empty.", self.users());
+        let mut effect = vec![line(Tone::Bad, loss), line(Tone::Plain, clients)];
+        effect.extend(self.name.partition_index().map(|_| {
+            line(Tone::Warning, format!("It is one partition of {}. The others stay.", self.name.base().short()))
+        }));
+        effect
+    }
+
     fn users(&self) -> String {
         if !self.loaded {
             return "no clients".into();

@@ -18,8 +18,9 @@ use crate::console::text::{Line, label, line};
 use crate::console::theme::Tone;
 use crate::console::widgets::cell::{Cell, Value};
 use crate::console::widgets::chart::{Measure, gauge};
+use crate::console::widgets::grid::{Column, Row, optional};
 use crate::console::widgets::pager::wrap;
-use crate::console::widgets::table::{Column, Row, Table, optional};
+use crate::console::widgets::table::Table;
 use crate::console::widgets::trends::{Trends, room_for_charts};
 use crate::control::cluster::figures::{age, count, counted};
 use crate::control::cluster::{Subscription, gist};
@@ -212,8 +213,8 @@ impl Screen for GraphScreen {
     fn update(&mut self, command: Command, cx: &mut Context) {
         match (command, self.rows.selected().map(|it| (&it.function, &it.topic))) {
             (Command::Open, Some((Some(view), _))) => cx.open(FunctionScreen::new(view.function.name.clone())),
-            (Command::Open, Some((_, topic))) => {
-                cx.open(Listing::<Subscription>::within(Scope { topic: topic.clone(), subscription: None }))
+            (Command::Open, Some((_, Some(topic)))) => {
+                cx.open(Listing::<Subscription>::within(Scope::Topic(topic.clone())))
             }
             (Command::Watch, Some((_, Some(topic)))) => {
                 cx.go(Command::Traffic, Some(term(Field::Topic, topic.short())))

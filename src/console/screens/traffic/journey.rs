@@ -7,7 +7,7 @@ use ratatui::layout::Rect;
 use serde_json::{Value, json};
 
 use super::{MessageScreen, kind, party};
-use crate::console::canvas::{Canvas, Click, WIDE, focus};
+use crate::console::canvas::{Canvas, Click, WIDE, focus, inside_panel};
 use crate::console::command::{Command, Offer};
 use crate::console::screen::{Context, Screen};
 use crate::console::screens::above_detail;
@@ -15,7 +15,7 @@ use crate::console::text::{Line, line};
 use crate::console::theme::Tone;
 use crate::console::widgets::cursor::Cursor;
 use crate::console::widgets::pager::{Pager, wrap};
-use crate::control::cluster::figures::seconds;
+use crate::control::cluster::figures::{seconds, with_short_names};
 use crate::control::traffic::journey::Outcome;
 use crate::control::traffic::{Step, Target, TopicName, Trace};
 
@@ -123,7 +123,7 @@ impl JourneyScreen {
                     if matches!(fate.outcome, Outcome::Acked) { (Tone::Good, "✓ ") } else { (Tone::Warning, "▲ ") };
                 line(tone, sign)
                     .join(place.clone())
-                    .and(Tone::Plain, format!(" › {}: {fate}", fate.subscription).replace("public/default/", ""))
+                    .and(Tone::Plain, with_short_names(&format!(" › {}: {fate}", fate.subscription)))
             }));
         }
         lines.extend(trace.notes.iter().map(|note| line(Tone::Muted, note)));
@@ -188,7 +188,7 @@ impl Screen for JourneyScreen {
 
     fn view(&self, canvas: &mut Canvas, area: Rect) {
         let Some(trace) = &self.trace else { return canvas.placeholder(area, "Timeline", "") };
-        let fates = wrap(self.fates(trace), Rect { width: area.width - 4, ..area }, 2);
+        let fates = wrap(self.fates(trace), inside_panel(area), 2);
         let [list, pane] = above_detail(area, fates.len().min(usize::from(area.height) / 4));
 
         let began = self.steps().first().map(|step| format!("from {}", canvas.precise_time(step.event.time)));

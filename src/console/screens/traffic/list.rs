@@ -21,9 +21,9 @@ use crate::console::text::{Line, line};
 use crate::console::theme::Tone;
 use crate::console::widgets::cell::{Cell, Value};
 use crate::console::widgets::cursor::Window;
+use crate::console::widgets::grid::{Column, Grid, Row, optional};
 use crate::console::widgets::pager::wrap;
-use crate::console::widgets::table::{Column, Grid, Row, optional};
-use crate::control::cluster::figures::short;
+use crate::control::cluster::figures::{short, with_short_names};
 use crate::control::traffic::filter::{self, Field, Filter};
 use crate::control::traffic::{EntryDetail, Event, Page, Query, Target, TopicName};
 
@@ -292,7 +292,7 @@ impl TrafficScreen {
         let [facts, body] = area
             .layout(&Layout::horizontal([Constraint::Fill(1), Constraint::Percentage(if beside { 50 } else { 0 })]));
         let inside = canvas.panel(facts, title, line(Tone::Muted, canvas.precise_time(event.time)));
-        let mut lines = vec![line(Tone::Plain, event.summary().replace("public/default/", ""))];
+        let mut lines = vec![line(Tone::Plain, with_short_names(&event.summary()))];
         match entry {
             Some(Ok(entry)) => lines.push(entry_summary(entry)),
             Some(Err(why)) => lines.push(line(Tone::Muted, why)),

@@ -225,9 +225,10 @@ impl Screen for MessageScreen {
             }
             (Command::Open, _) => {
                 let term = self.selected_item().and_then(|item| item.filter).unwrap_or_default();
+                let is_or = |word: &str| word.eq_ignore_ascii_case("or");
                 let filter = match self.filter.trim() {
                     "" => term,
-                    either if either.to_lowercase().contains(" or ") || either.contains("||") => {
+                    either if either.split(|it: char| !it.is_alphanumeric()).any(is_or) || either.contains("||") => {
                         format!("({either}) and {term}")
                     }
                     filter => format!("{filter} and {term}"),

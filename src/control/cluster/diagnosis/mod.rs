@@ -72,10 +72,11 @@ pub struct Finding {
     pub severity: Severity,
     pub topic: Option<TopicName>,
     pub subscription: Option<String>,
-    /// Who is responsible, where one consumer, producer or function is.
+    /// Who is responsible, where one consumer, producer, function or interceptor is.
     pub consumer: Option<String>,
     pub producer: Option<String>,
     pub function: Option<FunctionName>,
+    pub interceptor: Option<String>,
     pub since: Option<Timestamp>,
     pub evidence: String,
     pub fix: String,
@@ -91,6 +92,7 @@ impl Finding {
             consumer: None,
             producer: None,
             function: None,
+            interceptor: None,
             since: None,
             evidence,
             fix: fix.into(),
@@ -107,7 +109,7 @@ impl Finding {
         match (&self.topic, self.subscription.as_ref().or(self.producer.as_ref()), &self.function) {
             (_, _, Some(function)) => format!("function {}", function.short()),
             (Some(topic), Some(client), _) => format!("{} › {}", topic.short(), figures::short(client)),
-            _ => "broker".to_owned(),
+            _ => self.interceptor.as_ref().map_or("broker".to_owned(), |name| format!("interceptor {name}")),
         }
     }
 }

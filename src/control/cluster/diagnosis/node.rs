@@ -65,7 +65,7 @@ pub(super) fn interceptor_failing(interceptor: &InterceptorStatus) -> Option<Fin
     let evidence =
         format!("Interceptor {name} has failed on {}, last with: {why}", counted(interceptor.failures, "call"));
     let fix = "Traffic goes on, but the interceptor has missed events. Mend it, or take it out of brokerInterceptors.";
-    Some(Finding::new(Code::InterceptorFailing, evidence, fix))
+    Some(Finding { interceptor: Some(name.clone()), ..Finding::new(Code::InterceptorFailing, evidence, fix) })
 }
 
 fn batches_of_one(producer: &Producer) -> Option<Finding> {

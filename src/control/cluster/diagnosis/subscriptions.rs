@@ -1,7 +1,7 @@
 //! Why a subscription is stuck.
 
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
-use rustc_hash::FxHashMap;
 
 use super::{Code, Finding};
 use crate::control::cluster::figures::{age, amount, counted};
@@ -18,15 +18,16 @@ const LOOPING_REDELIVERIES: u32 = 3;
 const BUSY_ACKER: f64 = 500.0;
 
 pub(super) fn diagnose(snapshot: &Snapshot, functions: &[FunctionView]) -> Vec<Finding> {
-    let owners: FxHashMap<_, _> = functions.iter().map(|it| (it.function.config.subscription(), it)).collect();
+    let owners = functions.iter().into_group_map_by(|it| it.function.config.subscription());
     let mut findings = Vec::new();
     for subscription in snapshot.subscriptions.iter().filter(|it| it.durable) {
         let stall = subscription.stalled_since.map(|since| Stall { subscription, since, now: snapshot.time });
         let mut found = stall.map_or_else(Vec::new, Stall::causes);
-        found.extend(subscription.read_error.as_deref().map(unreadable_entry));
+        let unreadable = subscription.read_error.as_deref().map(unreadable_entry);
+        found.extend(unreadable.map(|finding| Finding { since: subscription.stalled_since, ..finding }));
         found.extend(subscription.consumers.iter().find_map(ungrouped_acks));
-        let owner = owners.get(&subscription.name);
         for mut finding in found {
+            let owner = owners.get(&subscription.name).into_iter().flatten().find(|it| may_read(it, subscription));
             match owner.map(|owner| owner.status.health) {
                 // The function's own finding is the cause of this one.
                 Some(Health::Failing | Health::Stuck) => continue,
@@ -38,6 +39,12 @@ pub(super) fn diagnose(snapshot: &Snapshot, functions: &[FunctionView]) -> Vec<F
         }
     }
     findings
+}
+
+/// A subscription of the same name on another topic is someone else's.
+fn may_read(view: &FunctionView, Subscription { topic, .. }: &Subscription) -> bool {
+    let config = &view.function.config;
+    config.patterns().next().is_some() || config.input_topics().iter().any(|it| it == topic || *it == topic.base())
 }
 
 impl Finding {

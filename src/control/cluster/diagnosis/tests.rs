@@ -51,7 +51,7 @@ fn backlogged(entry: i64) -> Subscription {
         ack_commands: Flow::default(),
         redelivered: Flow::default(),
         most_redeliveries: 0,
-        oldest: Some(Unacked { id: MessageId::new(1, entry), published: None, key: None }),
+        oldest: Some(Unacked { id: MessageId::new(1, entry), acked_within: 0, published: None, key: None }),
         acks: holes(0),
         stalled_since: None,
         read_error: None,
@@ -87,6 +87,17 @@ fn a_busy_subscription_has_no_findings_whatever_it_looks_like_at_one_moment() {
         snapshot.subscriptions = vec![busy];
     });
     assert_eq!(found, []);
+}
+
+#[test]
+fn acking_slowly_through_one_batch_is_no_stall_until_it_stops() {
+    let acking_until = |end: u64| {
+        move |second: u64, snapshot: &mut Snapshot| {
+            snapshot.subscriptions[0].oldest.as_mut().unwrap().acked_within = second.min(end) as u32;
+        }
+    };
+    assert_eq!(codes(120, acking_until(120)), []);
+    assert_eq!(codes(120, acking_until(60)), [Code::NotAcking]);
 }
 
 #[test]

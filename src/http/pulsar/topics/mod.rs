@@ -16,7 +16,7 @@ use super::admin::{topic_path, twice};
 use crate::client::Outgoing;
 use crate::control::cluster::figures::counted;
 use crate::control::cluster::{
-    Connection, CursorMove, Finding, Overview, Producer, Snapshot, Subscription, Summary, Topic, diagnose,
+    Connection, CursorMove, Finding, Overview, Producer, Snapshot, Subscription, Summary, Tenants, Topic, diagnose,
 };
 use crate::control::{Cluster, Error, Result};
 use crate::wire::{MessageId, TopicName};
@@ -97,6 +97,16 @@ impl Cluster for Pulsar {
         tokio::time::sleep(ROUND).await;
         tokio::join!(self.monitor.expire(true), self.registry.expire());
         self.diagnosed(|_, findings, _| findings).await
+    }
+
+    async fn tenants(&self) -> Result<Tenants> {
+        let census = self.monitor.census().await?;
+        let mut tenants: Tenants = census.tenants.iter().map(|tenant| (tenant.clone(), Vec::new())).collect();
+        for namespace in &census.namespaces {
+            let (tenant, _) = namespace.split_once('/').unwrap_or_default();
+            tenants.entry(tenant.to_owned()).or_default().push(namespace.clone());
+        }
+        Ok(tenants)
     }
 
     async fn topics(&self) -> Result<Vec<Topic>> {

@@ -181,7 +181,7 @@ fn subscription(
     if let Some((internal, cursor)) = internal.and_then(|it| Some((it, it.cursor(name)?))) {
         let published = time(stats.earliest_msg_publish_time_in_backlog);
         let oldest = internal.first_unacked(cursor).filter(|_| glance.backlog > 0);
-        view.oldest = oldest.map(|id| Unacked { id, published, key: None });
+        view.oldest = oldest.map(|id| Unacked { id, acked_within: 0, published, key: None });
         view.acks = Some(internal.ack_map(cursor));
         // A cursor that has never moved has had only since its first consumer came.
         let moved = time(glance.advanced_ms).or(stats.consumers.iter().map(|it| it.connected_since).min());

@@ -55,6 +55,17 @@ def ack_hole(topic):
         consumer.acknowledge(message)
 
 
+def not_acking(topic):
+    consumer = subscribe(topic)
+    publish(topic, 1)
+    consumer.receive()
+
+
+def waiting(_):
+    """Comes for the backlog that `no_consumer` leaves."""
+    subscribe("no_consumer")
+
+
 def key_blocked(topic):
     consumer = subscribe(topic, kind=ConsumerType.KeyShared)
     publish(topic, 3, partition_key="held")
