@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tracing_subscriber::EnvFilter;
 
 use crate::control::printable;
+use crate::node::{DataFolder, StartError};
 
 /// At this size the file is renamed to `NAME.old`, and begun again.
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -20,14 +21,18 @@ enum Destination {
     Nowhere,
 }
 
-pub(super) fn init() {
-    let filter = EnvFilter::try_from_env("PARKES_LOG").unwrap_or_else(|_| EnvFilter::new("warn,parkes=info"));
+pub(super) fn init(starts_node: bool) {
+    // A command that drives a rollout prints how it goes, and the log would say it all again.
+    let usual = if starts_node { "warn,parkes=info" } else { "warn,parkes=info,parkes::control::changes=off" };
+    let filter = EnvFilter::try_from_env("PARKES_LOG").unwrap_or_else(|_| EnvFilter::new(usual));
     tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_writer(|| Log).init();
 }
 
-/// Appends the log to `path` from now on.
-pub fn to_file(path: &Path) -> io::Result<()> {
-    *DESTINATION.lock() = Destination::File { path: path.to_owned(), file: open(path)? };
+/// Appends the log to its file in `folder` from now on.
+pub fn to_folder(folder: &DataFolder) -> Result<(), StartError> {
+    let path = folder.log_file();
+    let file = folder.create().and_then(|()| open(&path)).map_err(StartError::folder(folder.path()))?;
+    *DESTINATION.lock() = Destination::File { path, file };
     Ok(())
 }
 

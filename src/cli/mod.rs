@@ -1,5 +1,6 @@
 //! The command line: arguments in, text or JSON out.
 
+mod cluster;
 mod context;
 mod contexts;
 mod manuals;
@@ -51,8 +52,10 @@ struct Cli {
 enum Command {
     /// Run the broker and the function worker, without a console
     Serve(ServeArgs),
+    /// Open the console on a scratch folder, with a live workload to explore
+    Demo(console::ConsoleArgs),
     #[command(flatten)]
-    Console(console::Command),
+    Cluster(cluster::Command),
     #[command(flatten)]
     Changes(changes::Command),
     #[command(flatten)]
@@ -119,7 +122,7 @@ fn run_to_end(cli: Cli) -> Result<Exit> {
     // For panics only: under RUST_BACKTRACE its error hook resolves a backtrace, never shown, for each refusal.
     color_eyre::config::HookBuilder::new().display_env_section(false).into_hooks().0.install();
     eyre::set_hook(Box::new(eyre::DefaultHandler::default_with))?;
-    logging::init();
+    logging::init(matches!(cli.command, None | Some(Command::Serve(_) | Command::Demo(_))));
     let runtime = tokio::runtime::Runtime::new()?;
     let exit = runtime.block_on(run(cli));
     // A read of standard input cannot be cancelled, and must not keep the process alive.
@@ -133,7 +136,8 @@ async fn run(Cli { command, console, context }: Cli) -> Result<Exit> {
         Some(Command::Contexts(command)) => contexts::run(command, &context),
         None => console::open(console, &context).await,
         Some(Command::Serve(arguments)) => serve::run(arguments, &context).await,
-        Some(Command::Console(command)) => console::run(command, &context).await,
+        Some(Command::Demo(arguments)) => console::demo::run(arguments, &context).await,
+        Some(Command::Cluster(command)) => cluster::run(command, &context).await,
         Some(Command::Changes(command)) => changes::run(command, &context).await,
         Some(Command::Functions(command)) => functions::run(command, &context).await,
         Some(Command::Traffic(command)) => traffic::run(command, &context).await,

@@ -32,6 +32,18 @@ pub struct Options {
     pub read_only: bool,
 }
 
+impl Options {
+    /// The port that a node started with these options asks for.
+    pub fn chosen_http_port(&self, folder: &DataFolder) -> Result<u16, StartError> {
+        let listen: Listen = self.read_broker_conf(folder)?.take()?;
+        Ok(self.http_port.or(listen.web_service_port).unwrap_or(HTTP_PORT))
+    }
+
+    fn read_broker_conf(&self, folder: &DataFolder) -> Result<BrokerConf, StartError> {
+        Ok(BrokerConf::read(&locate(&self.broker_conf, "--broker-conf", folder.broker_conf(), broker_conf::TEMPLATE)?)?)
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Http {
@@ -51,8 +63,8 @@ pub(super) struct Conf {
 
 impl Conf {
     pub fn load(folder: &DataFolder, options: &Options) -> Result<Self, StartError> {
-        let worker = WorkerConf::load(&locate(&options.worker_conf, folder.worker_conf(), WorkerConf::TEMPLATE)?)?;
-        let mut file = BrokerConf::read(&locate(&options.broker_conf, folder.broker_conf(), broker_conf::TEMPLATE)?)?;
+        let worker = locate(&options.worker_conf, "--worker-conf", folder.worker_conf(), WorkerConf::TEMPLATE)?;
+        let (worker, mut file) = (WorkerConf::load(&worker)?, options.read_broker_conf(folder)?);
         let blank = ["brokerServicePort", "webServicePort"].map(|key| file.is_blank(key));
         let listen: Listen = file.take()?;
         let (mut broker, plugins): (broker::Settings, _) = (file.take()?, file.take()?);
@@ -91,9 +103,15 @@ impl Conf {
 }
 
 /// The file that was named, or else the one in the data folder, which is written from `template` if it is missing.
-fn locate(named: &Option<PathBuf>, default: PathBuf, template: &str) -> Result<PathBuf, StartError> {
+fn locate(
+    named: &Option<PathBuf>,
+    flag: &'static str,
+    default: PathBuf,
+    template: &str,
+) -> Result<PathBuf, StartError> {
     match named {
-        Some(path) => std::path::absolute(path).map_err(StartError::file(path)),
+        Some(path) => (std::fs::metadata(path).and_then(|_| std::path::absolute(path)))
+            .map_err(|cause| StartError::NamedConf { path: path.clone(), flag, cause }),
         None => Ok(config::write_if_missing(&default, template).map(|()| default)?),
     }
 }

@@ -95,7 +95,7 @@ impl DataFolder {
 
     /// Creates the folder if need be, and takes it.
     pub async fn lock(&self) -> Result<FolderLock, StartError> {
-        let unusable = StartError::file(&self.0);
+        let unusable = StartError::folder(&self.0);
         self.create().map_err(&unusable)?;
         let file = File::options().create(true).append(true).open(self.lock_file()).map_err(&unusable)?;
         for _ in 0..LOCK_ATTEMPTS {
@@ -142,10 +142,7 @@ impl DataFolder {
         }
         let random = ring::rand::generate::<[u8; TOKEN_BYTES]>(&ring::rand::SystemRandom::new());
         let token = hex::encode(random.map_err(|_| unusable(io::Error::other("no source of randomness")))?.expose());
-        // A temporary file has mode 0600 from the start.
-        let mut file = tempfile::NamedTempFile::new_in(&self.0).map_err(&unusable)?;
-        writeln!(file, "{token}").map_err(&unusable)?;
-        file.persist(&path).map_err(|error| unusable(error.error))?;
+        config::replace(&path, &format!("{token}\n"), None).map_err(&unusable)?;
         Ok(token)
     }
 }

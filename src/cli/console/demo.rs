@@ -16,15 +16,14 @@ use crate::node::{self, DataFolder};
 const GREETING: &str = "Game scores flow through four functions to a leaderboard. One consumer is about to misbehave, \
                         and the defaults (5) have a rollout worth making.";
 
-pub(super) async fn run(arguments: ConsoleArgs, context: &Context) -> Result<Exit> {
+pub(in crate::cli) async fn run(arguments: ConsoleArgs, context: &Context) -> Result<Exit> {
     if context.admin_url.is_some() || context.token_file.is_some() {
         return Err(usage("`demo` starts a Parkes of its own; --admin-url and --token-file are for one that runs"));
     }
     let options = arguments.options(context)?;
     let scratch = tempfile::Builder::new().prefix("parkes-demo-").tempdir()?;
     let folder = DataFolder::new(chosen_folder(context)?.unwrap_or(scratch.path()))?;
-    folder.create()?;
-    logging::to_file(&folder.log_file())?;
+    logging::to_folder(&folder)?;
     let service =
         Service::start(folder, &node::Options { any_port_if_busy: true, ..arguments.serve.options(context) }).await?;
     let place = format!("demo {}", service.node.address.service_url);

@@ -1,12 +1,11 @@
-//! The console, `demo` and `doctor`.
+//! The console and `demo`.
 
-mod demo;
-mod doctor;
+pub(super) mod demo;
 mod workload;
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use clap::{Args, Subcommand};
+use clap::Args;
 use color_eyre::eyre::{OptionExt, bail};
 
 use super::{Attached, Context, Exit, Result, ServeArgs, Service, logging};
@@ -14,23 +13,6 @@ use crate::console::{self, Options, Preferences};
 use crate::control::ErrorKind;
 use crate::http::{self, Server};
 use crate::node::StartError;
-
-const USUAL_HTTP_PORT: u16 = 8080;
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Open the console on a scratch folder, with a live workload to explore
-    Demo(ConsoleArgs),
-    /// Say what is wrong, why, and the safest fix; exits with 3 if anything is
-    Doctor,
-}
-
-pub(super) async fn run(command: Command, context: &Context) -> Result<Exit> {
-    match command {
-        Command::Demo(arguments) => demo::run(arguments, context).await,
-        Command::Doctor => doctor::run(context).await,
-    }
-}
 
 /// The options of bare `parkes`.
 #[derive(Args)]
@@ -65,10 +47,9 @@ pub(super) async fn open(arguments: ConsoleArgs, context: &Context) -> Result<Ex
         }
         return attach(attached, options).await;
     }
-    let folder = context.folder()?;
-    folder.create()?;
-    logging::to_file(&folder.log_file())?;
-    match Service::start(folder, &arguments.serve.options(context)).await {
+    let (folder, starting) = (context.folder()?, arguments.serve.options(context));
+    logging::to_folder(&folder)?;
+    match Service::start(folder.clone(), &starting).await {
         Ok(service) => {
             let place = format!("embedded {}", service.node.address.service_url);
             let shown = show(&service, Options { place, embeds_broker: true, ..options }).await;
@@ -77,16 +58,16 @@ pub(super) async fn open(arguments: ConsoleArgs, context: &Context) -> Result<Ex
         }
         Err(error @ StartError::PortInUse { address, .. }) => {
             let host = if address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { address.ip() };
-            let url = format!("http://{}", SocketAddr::new(host, arguments.serve.http_port.unwrap_or(USUAL_HTTP_PORT)));
-            match http::identify(&url).await {
-                Ok(server @ (Server::Parkes { .. } | Server::Pulsar)) => {
-                    let holder = if server == Server::Pulsar { "Apache Pulsar" } else { "Another Parkes" };
-                    context.confirm(&format!("{holder} holds {address}, with its API at {url}. Attach to it?"))?;
-                    let context = Context { admin_url: Some(url), ..context.clone() };
-                    attach(context.attach().await?.ok_or_eyre("it has just stopped; try again")?, options).await
-                }
-                Ok(Server::Other) | Err(_) => Err(error.into()),
-            }
+            let url = format!("http://{}", SocketAddr::new(host, starting.chosen_http_port(&folder)?));
+            let holder = match http::identify(&url).await {
+                Ok(Server::Parkes { .. }) => "Another Parkes",
+                Ok(Server::Pulsar) => "Apache Pulsar",
+                Ok(Server::Other) | Err(_) => return Err(error.into()),
+            };
+            let question = format!("{holder} holds {address}, with its API at {url}. Attach to it?");
+            context.confirm(&question).map_err(|_| error)?;
+            let context = Context { admin_url: Some(url), ..context.clone() };
+            attach(context.attach().await?.ok_or_eyre("it has just stopped; try again")?, options).await
         }
         Err(error) => Err(error.into()),
     }

@@ -3,10 +3,11 @@
 use std::fs;
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use reqwest::Method;
 
-use crate::support::Parkes;
+use crate::support::{Outcome, Parkes};
 
 const SERVE: [&str; 5] = ["serve", "--port", "0", "--http-port", "0"];
 const DEFAULTS: &str = "/parkes/v1/changes/defaults";
@@ -45,7 +46,10 @@ fn what_cannot_start_says_why() {
     let port = taken.local_addr().unwrap().port().to_string();
     parkes.run(&["serve", "--port", "0", "--http-port", &port]).failure(1, "already in use").failure(1, "--http-port");
     parkes.run(&[&SERVE[..], &["--bind", "0.0.0.0"]].concat()).failure(1, "--allow-anonymous");
-    parkes.run(&[&SERVE[..], &["--worker-conf", "missing.yml"]].concat()).failure(1, "missing.yml: No such file");
+    parkes
+        .run(&[&SERVE[..], &["--worker-conf", "missing.yml"]].concat())
+        .failure(1, "missing.yml: No such file")
+        .failure(1, "give --worker-conf");
     parkes.run(&["--port", "0", "serve"]).failure(2, "must come after `serve`");
     parkes.write("conf/functions_worker.yml", "workerId: a\nfunctionDefaults:\n  compressionType: GZIP\n");
     parkes.run(&SERVE).failure(1, "compressionType cannot be `GZIP`; allowed: NONE, LZ4, ZLIB, ZSTD, SNAPPY at line 3");
@@ -103,4 +107,19 @@ async fn read_only_holds_in_the_client_and_in_the_service() {
     let delete = parkes.request(Method::DELETE, "/admin/v2/persistent/public/default/t");
     assert_eq!(status(delete.bearer_auth(parkes.token())).await, 403);
     assert_eq!(parkes.json(&["defaults", "show"])["compressionType"], "LZ4");
+}
+
+#[test]
+fn bash_completes_commands_flags_and_the_values_of_settings() {
+    let script = Parkes::stopped().run(&["completions", "bash"]).success();
+    for (line, expected) in
+        [("parkes roll", "rollout rollback"), ("parkes functions create --compression-type Z", "ZLIB ZSTD")]
+    {
+        let ask = format!(
+            r#"COMP_WORDS=({line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+            _parkes parkes "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"; echo "${{COMPREPLY[*]}}""#
+        );
+        let completed = Outcome::of(&mut Command::new("bash"), format!("{script}\n{ask}").as_bytes()).success();
+        assert_eq!(completed.trim(), expected);
+    }
 }

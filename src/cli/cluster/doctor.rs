@@ -10,13 +10,20 @@ use crate::control::printable;
 #[derive(Serialize)]
 struct Report {
     findings: Vec<Finding>,
+    /// What could not be looked at.
+    notes: Vec<String>,
 }
 
 pub(super) async fn run(context: &Context) -> Result<Exit> {
-    let report = Report { findings: context.control().await?.findings().await? };
-    context.print(&report, |report| match &report.findings[..] {
-        [] => "Nothing needs attention.".into(),
-        findings => findings.iter().map(describe).join("\n\n"),
+    let control = context.control().await?;
+    let report = Report { findings: control.findings().await?, notes: control.overview().await?.notes };
+    context.print(&report, |report| {
+        let findings = match &report.findings[..] {
+            [] => "Nothing needs attention.".into(),
+            findings => findings.iter().map(describe).join("\n\n"),
+        };
+        let notes = report.notes.iter().map(|note| format!("note: {}", printable(note))).join("\n");
+        if notes.is_empty() { findings } else { format!("{findings}\n\n{notes}") }
     })?;
     Ok(if report.findings.is_empty() { Exit::Done } else { Exit::Findings })
 }
