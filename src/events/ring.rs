@@ -11,7 +11,8 @@ use super::note::{Actor, Label, Note, Run};
 
 /// Capacity is counted in records. Whatever else is held counts as the records that would fit in its place.
 pub(super) const RECORD_BYTES: usize = size_of::<Record>();
-const CHUNK_BYTES: usize = 2048 * RECORD_BYTES;
+/// Large, as each chunk names its origins again, and a filter looks at those again.
+const CHUNK_BYTES: usize = 16_384 * RECORD_BYTES;
 /// What rare events may take once their chunk is gone.
 const RARE_BYTES: usize = 8 << 20;
 
