@@ -39,7 +39,7 @@ pub struct Note<'a> {
 }
 
 /// The part of a note that repeats from one to the next.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Label {
     pub kind: Kind,
     pub ack: Option<AckType>,
@@ -47,7 +47,7 @@ pub struct Label {
     pub ledger: i64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum AckType {
     Individual,
@@ -95,6 +95,13 @@ pub(super) fn clamp(number: u64) -> u32 {
 impl Label {
     pub fn new(kind: Kind, ledger: i64) -> Self {
         Self { kind, ack: None, redeliveries: 0, ledger }
+    }
+
+    /// The same in two words, which are quicker to hash and compare.
+    #[inline]
+    pub fn packed(self) -> (i64, u64) {
+        let Self { kind, ack, redeliveries, ledger } = self;
+        (ledger, u64::from(redeliveries) << 32 | ack.map_or(0, |ack| 1 + ack as u64) << 16 | kind as u64)
     }
 
     pub fn has_bytes(&self) -> bool {

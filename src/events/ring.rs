@@ -13,6 +13,7 @@ use super::note::{Actor, Label, Note, Run};
 pub(super) const RECORD_BYTES: usize = size_of::<Record>();
 /// Large, as each chunk names its origins again, and a filter looks at those again.
 const CHUNK_BYTES: usize = 16_384 * RECORD_BYTES;
+const FRESH_RECORDS: usize = 64;
 /// What rare events may take once their chunk is gone.
 const RARE_BYTES: usize = 8 << 20;
 
@@ -103,8 +104,11 @@ pub(super) struct Ring {
     limit_bytes: usize,
     chunk_bytes: usize,
     open: Chunk,
-    /// The open chunk's origins, by their actor's address. The chunk keeps the actor alive, so none is reused.
-    origins: FxHashMap<(usize, Label), u32>,
+    /// The open chunk's newest records. The chunk's memory is cold, and unlocking would wait for each write to it.
+    fresh: Vec<Record>,
+    /// The open chunk's origins, by their actor's address and their label.
+    /// The chunk keeps the actor alive, so none is reused.
+    origins: FxHashMap<(usize, (i64, u64)), u32>,
     totals: Totals,
     sealed: Queue,
     /// A chunk for each rare event that outlived its own.
@@ -129,6 +133,7 @@ impl Ring {
             limit_bytes,
             chunk_bytes: CHUNK_BYTES.min(limit_bytes / 4),
             open: Chunk { first_seq, ..Chunk::default() },
+            fresh: Vec::new(),
             origins: FxHashMap::default(),
             totals: Totals::default(),
             sealed: Queue::default(),
@@ -143,16 +148,24 @@ impl Ring {
             self.seal();
         }
         let (open, label) = (&mut self.open, note.label);
-        let origin = self.origins.entry((Arc::as_ptr(actor).addr(), label));
-        let origin = *origin.or_insert_with(|| open.add_origin(Origin { actor: actor.clone(), label }));
-        open.ack_sets.extend(note.ack_set.iter().map(|&word| (open.records.len(), word)));
-        open.records.push(Record { run: note.run, origin });
+        let key = (Arc::as_ptr(actor).addr(), label.packed());
+        let origin = self.origins.get(&key).copied().unwrap_or_else(|| {
+            let origin = open.add_origin(Origin { actor: actor.clone(), label });
+            self.origins.insert(key, origin);
+            origin
+        });
+        open.ack_sets.extend(note.ack_set.iter().map(|&word| (open.records.len() + self.fresh.len(), word)));
+        self.fresh.push(Record { run: note.run, origin });
+        if self.fresh.len() == FRESH_RECORDS {
+            open.records.append(&mut self.fresh);
+        }
         open.bytes += RECORD_BYTES + note.ack_set.len() * size_of::<(usize, i64)>();
         self.totals[label.kind as usize] += u64::from(note.run.messages);
     }
 
     #[cold]
     fn seal(&mut self) {
+        self.open.records.append(&mut self.fresh);
         let next = Chunk {
             first_seq: self.open.end_seq(),
             totals_before: self.totals,
@@ -184,7 +197,8 @@ impl Ring {
         }
     }
 
-    pub fn snapshot(&self, from_seq: u64) -> Snapshot {
+    pub fn snapshot(&mut self, from_seq: u64) -> Snapshot {
+        self.open.records.append(&mut self.fresh);
         let open = match self.open.end_seq() {
             // An idle reader copies nothing.
             end if end <= from_seq => Chunk { first_seq: end, totals_before: self.totals, ..Chunk::default() },

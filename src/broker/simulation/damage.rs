@@ -7,10 +7,9 @@ use fastrand::Rng;
 
 use super::rig::Rig;
 use super::scenarios::{name, publish, received, restart, rig, subscribe};
-use super::seeds;
 use crate::broker::Settings;
 use crate::broker::repair::Inspection;
-use crate::storage::simulated::SimulatedDisk;
+use crate::storage::simulated::{SimulatedDisk, seeds};
 use crate::storage::{Access, Disk};
 use crate::wire::Entry;
 
@@ -59,7 +58,7 @@ fn damage(disk: &SimulatedDisk, random: &mut Rng) {
 #[test]
 fn a_repair_loses_only_what_it_reports() {
     let (whole, mut repairs) = (filled(), 0);
-    for seed in 0..4 * seeds() {
+    for seed in 0..4 * seeds().end {
         let mut random = Rng::with_seed(seed);
         let disk = Arc::new(whole.disk.after_power_cut(&mut random));
         damage(&disk, &mut random);
@@ -90,5 +89,5 @@ fn a_repair_loses_only_what_it_reports() {
         let excused = unaccounted == [ENTRIES as i64 - 1] && !findings.damage.is_empty();
         assert!(unaccounted.is_empty() || excused, "seed {seed}: {unaccounted:?} vanished, with {findings:?}");
     }
-    assert!(repairs > seeds());
+    assert!(repairs > seeds().end);
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::{Result, Settings};
-use crate::storage::simulated::SimulatedDisk;
+use crate::storage::simulated::{SimulatedDisk, seeds};
 use crate::wire::SubType;
 use lane::Lane;
 use rig::Rig;
@@ -96,12 +96,8 @@ impl World {
     }
 }
 
-fn seeds() -> u64 {
-    std::env::var("PARKES_SEEDS").map_or(25, |seeds| seeds.parse().unwrap())
-}
-
 fn simulate(sub_type: SubType) {
-    for seed in (0..seeds()).map(|index| 4 * index + sub_type as u64) {
+    for seed in seeds().map(|index| 4 * index + sub_type as u64) {
         let run = AssertUnwindSafe(|| World::new(seed, sub_type, SimulatedDisk::default()).run());
         assert!(catch_unwind(run).is_ok(), "seed {seed} failed");
     }
