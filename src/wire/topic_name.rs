@@ -20,15 +20,21 @@ pub struct TopicName(Arc<str>);
 impl TopicName {
     /// Accepts `topic`, `tenant/namespace/topic` and the full form.
     pub fn parse(name: &str) -> Result<Self, Error> {
-        let invalid = |reason| Err(Error::InvalidName { name: name.chars().take(200).collect(), reason });
-        if name.len() > MAX_NAME_BYTES {
-            return invalid("a topic name has at most 1024 bytes");
+        let full = Self::of_any_length(name)?;
+        // Not counting the partition, so that every partition of a valid topic has a valid name.
+        if full.split_partition().map_or(full.as_str(), |(base, _)| base).len() > MAX_NAME_BYTES {
+            return Err(invalid_name(name, "a topic's full name has at most 1024 bytes"));
         }
+        Ok(full)
+    }
+
+    fn of_any_length(name: &str) -> Result<Self, Error> {
+        let invalid = |reason| Err(invalid_name(name, reason));
         let (domain, path) = name.split_once("://").unwrap_or(("persistent", name));
         if !matches!(domain, "persistent" | "non-persistent") {
             return invalid("it must start with persistent:// or non-persistent://");
         }
-        let (tenant, namespace, topic) = match path.split('/').collect::<Vec<_>>()[..] {
+        let (tenant, namespace, topic) = match path.splitn(4, '/').collect::<Vec<_>>()[..] {
             [topic] if path == name => ("public", "default", topic),
             [tenant, namespace, topic] => (tenant, namespace, topic),
             _ => return invalid("write topic, tenant/namespace/topic or persistent://tenant/namespace/topic"),
@@ -107,8 +113,11 @@ pub fn check_name_part(name: &str) -> Result<(), Error> {
     if (1..=MAX_NAME_BYTES).contains(&name.len()) && name.chars().all(allowed) {
         return Ok(());
     }
-    let reason = "tenants and namespaces are named with letters, digits and - _ = : .";
-    Err(Error::InvalidName { name: name.chars().take(200).collect(), reason })
+    Err(invalid_name(name, "tenants and namespaces are named with letters, digits and - _ = : ."))
+}
+
+fn invalid_name(name: &str, reason: &'static str) -> Error {
+    Error::InvalidName { name: name.chars().take(200).collect(), reason }
 }
 
 impl fmt::Display for TopicName {
@@ -125,11 +134,12 @@ impl FromStr for TopicName {
     }
 }
 
+/// For names that were stored, which must open whatever their length.
 impl TryFrom<String> for TopicName {
     type Error = Error;
 
     fn try_from(name: String) -> Result<Self, Error> {
-        Self::parse(&name)
+        Self::of_any_length(&name)
     }
 }
 
@@ -160,6 +170,14 @@ mod tests {
         for name in ["", "a/t", "persistent://t", "persistent://a/cluster/b/t", "http://a/b/t", "a b/c/t", "a/b/"] {
             assert!(TopicName::parse(name).is_err(), "{name}");
         }
+    }
+
+    #[test]
+    fn the_limit_is_on_the_full_name_less_its_partition() {
+        let longest = TopicName::parse(&"t".repeat(1024 - "persistent://public/default/".len())).unwrap();
+        assert!(TopicName::parse(longest.partition(99_999).as_str()).is_ok());
+        assert!(TopicName::parse(&format!("{}t", longest.short())).is_err());
+        assert!(TopicName::try_from(format!("{longest}t")).is_ok());
     }
 
     #[test]
