@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::SERVER_VERSION;
-use super::access::{Access, Action, Credentials, Denial, Link, Need, Principal, Rank};
+use super::access::{Access, Action, Credentials, Denial, Link, Need, Principal, Rank, Scope};
 use super::commands::{NO_REQUEST, refusal};
 use super::connection::Connection;
 use super::error::Error;
@@ -102,29 +102,30 @@ impl State {
 
     /// The refusal, in the form that `command` expects, if the connection may not give it.
     pub(super) fn forbidden(&self, id: u64, command: &Command) -> Option<Command> {
-        let in_namespace = |namespace: &str, action: Option<Action>, is_change| {
+        let check = |need: Need, is_change| {
             let principal = self.context.connections.get(&id)?.pass.principal.as_ref()?;
-            let need = action.map_or(Need::Lookup(namespace), |action| Need::Grant(action, namespace));
-            self.authorize(principal, need, is_change).err().map(Error::from)
+            self.authorize(principal, &need, is_change).err().map(Error::from)
         };
         // The command's own handler refuses a name that does not parse.
-        let on =
-            |topic: &str, action, is_change| in_namespace(TopicName::parse(topic).ok()?.namespace(), action, is_change);
+        let on = |topic: &str| TopicName::parse(topic).ok().map(Scope::Topic);
+        let look_up = |topic: &str, creates| check(Need::Lookup(on(topic)?), creates);
+        let produce = |topic: &str| check(Need::Grant(Action::Produce, on(topic)?), true);
+        let subscribe = |topic: &str, name: &str| check(Need::Subscription(on(topic)?, Some(name.into())), true);
         let fields = |error: Error| (Some(error.code().into()), Some(error.message));
-        let (produce, consume) = (Some(Action::Produce), Some(Action::Consume));
         Some(match command {
             Command::Producer(request) => {
-                let subscribes = !request.initial_subscription_name().is_empty();
-                let subscribing = || subscribes.then(|| on(&request.topic, consume, true)).flatten();
-                refusal(request.request_id, on(&request.topic, produce, true).or_else(subscribing)?)
+                let initial = Some(request.initial_subscription_name()).filter(|name| !name.is_empty());
+                refusal(request.request_id, produce(&request.topic).or_else(|| subscribe(&request.topic, initial?))?)
             }
-            Command::Subscribe(request) => refusal(request.request_id, on(&request.topic, consume, true)?),
-            Command::GetTopics(request) => refusal(request.request_id, in_namespace(&request.namespace, None, false)?),
-            Command::WatchTopics(request) => {
-                refusal(request.request_id, in_namespace(&request.namespace, None, false)?)
+            Command::Subscribe(request) => {
+                refusal(request.request_id, subscribe(&request.topic, &request.subscription)?)
+            }
+            Command::GetTopics(proto::GetTopics { request_id, namespace, .. })
+            | Command::WatchTopics(proto::WatchTopics { request_id, namespace, .. }) => {
+                refusal(*request_id, check(Need::Lookup(Scope::Namespace(namespace.clone())), false)?)
             }
             Command::Lookup(proto::Lookup { topic, request_id, .. }) => {
-                let ((error, message), request_id) = (fields(on(topic, None, false)?), *request_id);
+                let ((error, message), request_id) = (fields(look_up(topic, false)?), *request_id);
                 let response = Some(lookup_response::Outcome::Failed.into());
                 Command::LookupResponse(proto::LookupResponse {
                     request_id,
@@ -135,7 +136,7 @@ impl State {
                 })
             }
             Command::PartitionedMetadata(request) => {
-                let (error, message) = fields(on(&request.topic, None, request.metadata_auto_creation_enabled())?);
+                let (error, message) = fields(look_up(&request.topic, request.metadata_auto_creation_enabled())?);
                 let (request_id, response) =
                     (request.request_id, Some(partitioned_metadata_response::Outcome::Failed.into()));
                 let reply =
@@ -144,13 +145,13 @@ impl State {
             }
             Command::GetSchema(request) => {
                 let mut reply = proto::GetSchemaResponse { request_id: request.request_id, ..Default::default() };
-                (reply.error_code, reply.error_message) = fields(on(&request.topic, None, false)?);
+                (reply.error_code, reply.error_message) = fields(look_up(&request.topic, false)?);
                 Command::GetSchemaResponse(reply)
             }
             Command::GetOrCreateSchema(request) => {
                 let mut reply =
                     proto::GetOrCreateSchemaResponse { request_id: request.request_id, ..Default::default() };
-                (reply.error_code, reply.error_message) = fields(on(&request.topic, produce, true)?);
+                (reply.error_code, reply.error_message) = fields(produce(&request.topic)?);
                 Command::GetOrCreateSchemaResponse(reply)
             }
             _ => return None,
@@ -159,24 +160,29 @@ impl State {
 
     /// Hangs up on each client that is doing what its role may no longer do.
     pub(super) fn enforce_permissions(&mut self) {
+        if !self.access.settings().authorization_enabled {
+            return;
+        }
         let mut uses = Vec::new();
         for (&id, connection) in &self.context.connections {
             let Some(principal) = connection.pass.principal.as_ref().filter(|it| it.rank != Rank::Admin) else {
                 continue;
             };
-            let producing = connection.producers.values().map(|it| (it.ledger, Action::Produce));
-            for (ledger, action) in
-                producing.chain(connection.consumers.values().map(|it| (it.ledger, Action::Consume)))
-            {
-                let namespace = self.topics.get(ledger).map(|topic| topic.facts.name.namespace().to_owned());
-                uses.extend(namespace.map(|namespace| (id, principal.clone(), namespace, Some(action))));
-            }
+            let mut on = |ledger| self.topics.get(ledger).map(|topic| Scope::Topic(topic.facts.name.clone()));
+            let mut needs = Vec::new();
+            needs.extend(
+                connection.producers.values().filter_map(|it| Some(Need::Grant(Action::Produce, on(it.ledger)?))),
+            );
+            let consumers = connection.consumers.values();
+            needs.extend(
+                consumers.filter_map(|it| Some(Need::Subscription(on(it.ledger)?, Some(it.subscription.to_string())))),
+            );
             let watchers = self.watchers.range((id, 0)..=(id, u64::MAX));
-            uses.extend(watchers.map(|(_, watcher)| (id, principal.clone(), watcher.namespace.clone(), None)));
+            needs.extend(watchers.map(|(_, it)| Need::Lookup(Scope::Namespace(it.namespace.clone()))));
+            uses.push((id, principal.clone(), needs));
         }
-        for (id, principal, namespace, action) in uses {
-            let need = action.map_or(Need::Lookup(&namespace), |action| Need::Grant(action, &namespace));
-            if let Err(denial) = self.authorize(&principal, need, false) {
+        for (id, principal, needs) in uses {
+            if let Err(denial) = needs.iter().try_for_each(|need| self.authorize(&principal, need, false)) {
                 self.disconnect(id, &denial.to_string());
             }
         }

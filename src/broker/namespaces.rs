@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::access::Grants;
+use super::access::Permissions;
 use super::error::{Error, ErrorKind, Result};
 use super::policies::Policies;
 use super::saved::{Key, to_json};
@@ -20,8 +20,8 @@ pub struct Tenant {
 pub(super) struct Namespace {
     #[serde(flatten)]
     policies: Policies,
-    #[serde(default, skip_serializing_if = "Grants::is_empty")]
-    grants: Grants,
+    #[serde(flatten)]
+    permissions: Permissions,
 }
 
 fn no_tenant(name: &str) -> Error {
@@ -111,6 +111,7 @@ impl State {
         self.namespaces.remove(name);
         self.context.journal.touch(Key::Namespace(name.into()));
         self.context.admin_changed("delete namespace", name, "");
+        self.enforce_permissions();
         Ok(())
     }
 
@@ -123,19 +124,34 @@ impl State {
         self.namespaces.get(name).ok_or_else(|| ErrorKind::NotFound.because(format!("Namespace not found: {name}")))
     }
 
-    pub fn grants(&self, namespace: &str) -> Result<&Grants> {
-        Ok(&self.namespace(namespace)?.grants)
+    pub fn permissions(&self, namespace: &str) -> Result<&Permissions> {
+        Ok(&self.namespace(namespace)?.permissions)
     }
 
-    /// Clients that lose a permission which they are using are disconnected.
-    pub fn update_grants(&mut self, name: &str, change: impl FnOnce(&mut Grants)) -> Result<()> {
+    /// Clients that lose a permission which they are using are disconnected. `detail` says what changed.
+    pub fn update_permissions(
+        &mut self,
+        name: &str,
+        detail: &str,
+        change: impl FnOnce(&mut Permissions),
+    ) -> Result<()> {
         self.namespace(name)?;
-        let grants = &mut self.namespaces.entry(name.into()).or_default().grants;
-        change(grants);
-        self.context.admin_changed("set permissions", name, &String::from_utf8_lossy(&to_json(grants)));
+        let permissions = &mut self.namespaces.entry(name.into()).or_default().permissions;
+        change(permissions);
+        permissions.drop_empty();
+        self.context.admin_changed("set permissions", name, detail);
         self.context.journal.touch(Key::Namespace(name.into()));
         self.enforce_permissions();
         Ok(())
+    }
+
+    /// So that a later topic of the same name is not open to the roles of this one.
+    pub(super) fn forget_grants_on(&mut self, topic: &TopicName) {
+        let Some(namespace) = self.namespaces.get_mut(topic.namespace()) else { return };
+        let grants = &mut namespace.permissions.topic_grants;
+        if grants.extract_if(.., |name, _| name == topic || name.base() == *topic).count() > 0 {
+            self.context.journal.touch(Key::Namespace(topic.namespace().into()));
+        }
     }
 
     pub fn update_namespace_policies(&mut self, name: &str, change: impl FnOnce(&mut Policies)) -> Result<()> {

@@ -265,6 +265,7 @@ impl State {
             _ => Ok(()),
         })?;
         self.remove_topics(&self.parts(name)?);
+        self.forget_grants_on(name);
         if name.partition_index().is_some() {
             self.context.admin_changed("delete topic", name.as_str(), "");
             return Ok(());

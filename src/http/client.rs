@@ -83,7 +83,9 @@ pub(super) fn unreachable(url: &str, error: &reqwest::Error) -> Error {
     while let Some(source) = cause.source() {
         cause = source;
     }
-    Error::new(ErrorKind::Unreachable, format!("no answer from {url}: {cause}"))
+    let advice =
+        if error.is_timeout() { "" } else { "; check that it runs, and that this is its HTTP port and scheme" };
+    Error::new(ErrorKind::Unreachable, format!("no answer from {url}: {cause}{advice}"))
 }
 
 struct Http {

@@ -17,7 +17,6 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
 
-use super::api::ROOT;
 use super::needs;
 use crate::broker::access::{Credentials, Denial, Link, Need, Principal, Rank};
 use crate::control::{self, Error, ErrorKind, Result};
@@ -47,7 +46,7 @@ impl FromRequestParts<Arc<Node>> for Admin {
 
     async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self> {
         let principal = parts.extensions.get().ok_or_else(|| Error::failed("the request was not authenticated"))?;
-        node.broker.lock().authorize(principal, Need::Operator, !parts.method.is_safe())?;
+        node.broker.lock().authorize(principal, &Need::Operator, !parts.method.is_safe())?;
         Ok(Self)
     }
 }
@@ -62,16 +61,22 @@ pub(super) async fn admit(
     let (mut parts, mut body) = request.into_parts();
     let principal = authenticate(&node, &link, &parts.headers);
     let has_proof = matches!(link, Link::Tls(_)) || principal.as_ref().is_ok_and(|it| it.rank != Rank::Anonymous);
-    refuse_web_pages(&parts.headers, node.bind.is_loopback() && !has_proof)?;
+    let is_change = needs::is_change(&parts);
+    refuse_web_pages(&parts.headers, node.bind.is_loopback() && !has_proof, is_change)?;
     if needs::is_public(&parts, node.access.settings()) {
         return Ok(next.run(Request::from_parts(parts, Body::empty())).await);
     }
-    let principal = principal?;
-    needs::of(&parts, |need, is_change| node.broker.lock().authorize(&principal, need, is_change))?;
+    let (principal, need) = (principal?, needs::of(&parts));
+    node.broker.lock().authorize(&principal, &need, is_change).map_err(|denial| match denial {
+        // With authentication off, a token that Parkes does not know counts as none.
+        Denial::Unauthenticated(reason) if parts.headers.contains_key(AUTHORIZATION) => {
+            Denial::Unauthenticated(format!("the token given is not one of this Parkes's, and {reason}"))
+        }
+        denial => denial,
+    })?;
 
     let is_safe = parts.method.is_safe();
-    // Parkes's own API reads by POST too, and `control` tells its reads from its writes.
-    if node.read_only && !is_safe && !parts.uri.path().starts_with(ROOT) {
+    if node.read_only && is_change && !is_safe {
         return Err(Error::read_only());
     }
     if principal.rank != Rank::Admin {
@@ -104,11 +109,14 @@ fn authenticate(node: &Node, link: &Link, headers: &HeaderMap) -> Result<Princip
     node.access.authenticate(link, credentials)
 }
 
-fn refuse_web_pages(headers: &HeaderMap, must_be_local: bool) -> Result<()> {
+fn refuse_web_pages(headers: &HeaderMap, must_be_local: bool, is_change: bool) -> Result<()> {
     let host = header(headers, HOST);
     let is_own_origin = |origin: &str| host.is_some_and(|host| is_local(host) && origin == format!("http://{host}"));
     let reason = if headers.contains_key(ORIGIN) && !header(headers, ORIGIN).is_some_and(is_own_origin) {
         "requests from web pages are refused; leave out the Origin header"
+    // A link or an image has no Origin, and one kind of GET creates a topic.
+    } else if is_change && matches!(header(headers, "sec-fetch-site"), Some("cross-site" | "same-site")) {
+        "requests from web pages are refused"
     // A page can point its own name at 127.0.0.1, and its requests then carry that name.
     } else if must_be_local && headers.contains_key(HOST) && !host.is_some_and(is_local) {
         "the Host header does not name this machine; use localhost or 127.0.0.1, or send the admin token"

@@ -4,6 +4,7 @@ mod door;
 mod jwt;
 mod keys;
 mod passwords;
+mod permissions;
 mod rules;
 mod settings;
 mod signatures;
@@ -16,7 +17,8 @@ use subtle::ConstantTimeEq;
 pub use door::{Door, Link, shake_hands};
 pub use jwt::Issuer;
 pub use keys::read_key;
-pub use rules::{Action, Grants, Need};
+pub use permissions::{Action, Grants, Permissions, SubscriptionMode};
+pub use rules::{Need, Scope};
 pub use settings::Settings;
 
 use passwords::Passwords;

@@ -42,9 +42,12 @@ impl FromRequest<Arc<Node>> for Call {
 }
 
 /// The Java client encodes names as it would a form, with `+` for a space.
+pub(in crate::http) fn decode_name(segment: &str) -> Option<String> {
+    Some(percent_decode_str(&segment.replace('+', " ")).decode_utf8().ok()?.into_owned())
+}
+
 fn decode(segment: &str) -> Result<String> {
-    let spaced = segment.replace('+', " ");
-    Ok(percent_decode_str(&spaced).decode_utf8().map_err(Refusal::bad_request)?.into_owned())
+    decode_name(segment).ok_or_else(|| Refusal::bad_request(format!("{segment:?} in the path is not UTF-8")))
 }
 
 impl Call {

@@ -19,6 +19,7 @@ use std::sync::Arc;
 use axum::routing::get;
 
 use crate::node::Node;
+pub(super) use call::decode_name;
 
 type Router = axum::Router<Arc<Node>>;
 

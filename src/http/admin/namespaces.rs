@@ -7,6 +7,7 @@ use serde_json::json;
 use super::call::Call;
 use super::reply::{Refusal, Reply, Result, show};
 use super::{NAMESPACE, Router, permissions, policies, subscriptions, unsupported};
+use crate::broker::access::Permissions;
 use crate::broker::{self, ErrorKind, Tenant};
 use crate::wire::TopicName;
 
@@ -22,7 +23,6 @@ pub(super) fn routes() -> Router {
         .route(NAMESPACE, get(describe).put(create).delete(delete))
         .route(&at("topics"), get(topics))
         .route(&at("bundles"), get(async |call: Call| part_of_description(&call, "/bundles")))
-        .route(&at("permissions"), get(async |call: Call| part_of_description(&call, "/auth_policies/namespace_auth")))
         .route(
             &at("replication"),
             get(async |call: Call| part_of_description(&call, "/replication_clusters")).post(set_clusters),
@@ -73,7 +73,7 @@ async fn describe(call: Call) -> Reply {
 fn part_of_description(call: &Call, pointer: &str) -> Reply {
     let (state, namespace) = (call.state(), call.namespace());
     let mut description = policies::describe(state.namespace_policies(&namespace)?, call.cluster());
-    description["auth_policies"]["namespace_auth"] = json!(state.grants(&namespace)?);
+    permissions::describe(state.permissions(&namespace)?.clone(), &mut description);
     show(description.pointer(pointer))
 }
 
@@ -84,7 +84,10 @@ async fn create(call: Call) -> Reply {
     let (name, granted) = (call.namespace(), permissions::from_description(&description)?);
     call.change(|state| {
         state.create_namespace(&name, policies)?;
-        if granted.is_empty() { Ok(()) } else { state.update_grants(&name, |grants| *grants = granted) }
+        if granted == Permissions::default() {
+            return Ok(());
+        }
+        state.update_permissions(&name, &json!(granted).to_string(), |all| *all = granted)
     })
     .await
 }

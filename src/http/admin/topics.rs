@@ -27,7 +27,6 @@ pub(super) fn routes() -> Router {
                 .delete(async |call: Call| delete_topic(&call, true).await),
         )
         .route(&at("properties"), get(properties).put(add_properties).delete(remove_property))
-        .route(&at("permissions"), get(async |call: Call| show_if_found(&call, json!({}))))
         .route(&at("replication"), get(clusters).post(set_clusters).delete(set_clusters))
         .route(&at("unload"), put(async |call: Call| act(&call, State::unload).await))
         .route(&at("trim"), post(async |call: Call| act(&call, State::trim).await))
@@ -48,11 +47,6 @@ fn list(call: &Call, source: fn(&State, &str) -> broker::Result<Vec<TopicName>>)
 async fn act(call: &Call, action: fn(&mut State, &TopicName) -> broker::Result<()>) -> Reply {
     let topic = call.topic()?;
     call.change(|state| action(state, &topic)).await
-}
-
-fn show_if_found(call: &Call, value: Value) -> Reply {
-    call.state().parts(&call.topic()?)?;
-    show(value)
 }
 
 async fn create(call: Call) -> Reply {
@@ -126,7 +120,8 @@ async fn remove_property(call: Call) -> Reply {
 }
 
 async fn clusters(call: Call) -> Reply {
-    show_if_found(&call, json!([call.cluster()]))
+    call.state().parts(&call.topic()?)?;
+    show([call.cluster()])
 }
 
 async fn set_clusters(call: Call) -> Reply {
@@ -151,6 +146,10 @@ async fn terminate(call: Call) -> Reply {
 
 async fn terminate_partitions(call: Call) -> Reply {
     let topic = call.topic()?;
+    if call.state().partitions(&topic, false)? == 0 {
+        let reason = format!("{topic} is not partitioned: terminate it without /partitions");
+        return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, reason));
+    }
     let last_ids = call.node.broker.change(|state| {
         let parts = state.parts(&topic)?.into_iter().enumerate();
         parts.map(|(index, part)| Ok((index.to_string(), id_json(&part, state.terminate(&part)?)))).collect()

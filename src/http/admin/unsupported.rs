@@ -6,7 +6,6 @@ use super::reply::Refusal;
 
 pub(super) const REPLICATION: &str = "geo-replication";
 pub(super) const TIERED_STORAGE: &str = "tiered storage";
-pub(super) const FINE_PERMISSIONS: &str = "permissions on topics or subscriptions: grant them on the namespace";
 pub(super) const BOOKKEEPER: &str = "BookKeeper's settings, as it keeps one copy in a log of its own";
 
 /// How a segment of the path starts, in lower case, and the feature of Pulsar that it belongs to.
@@ -21,8 +20,6 @@ const FEATURES: &[(&str, &str)] = &[
     ("shadowtopics", "shadow topics"),
     ("offload", TIERED_STORAGE),
     ("removeoffload", TIERED_STORAGE),
-    ("permissions", FINE_PERMISSIONS),
-    ("subscriptionauthmode", FINE_PERMISSIONS),
     ("persistence", BOOKKEEPER),
     ("bookies", BOOKKEEPER),
     ("inactivetopicpolicies", "deleting inactive topics"),

@@ -3,6 +3,7 @@ import java.util.concurrent.*;
 import java.util.stream.IntStream;
 import org.apache.pulsar.client.admin.*;
 import org.apache.pulsar.client.api.*;
+import org.apache.pulsar.client.impl.auth.AuthenticationDisabled;
 import org.apache.pulsar.common.policies.data.SubscriptionStats;
 
 /** What each case gets: a namespace, a topic name and a client of its own. */
@@ -12,7 +13,9 @@ abstract class Fixture implements AutoCloseable {
     static final TimeUnit MILLIS = TimeUnit.MILLISECONDS;
     static final String SERVICE_URL = System.getenv("PULSAR_URL");
     static final String ADMIN_URL = System.getenv("PULSAR_ADMIN_URL");
-    static final PulsarAdmin admin = connectAdmin();
+    /** With TLS and authentication on, the folder of the keys and certificates. */
+    static final String KEYS = System.getenv("PULSAR_KEYS");
+    static final PulsarAdmin admin = connectAdmin(superUser());
 
     String namespace;
     String topic;
@@ -22,9 +25,19 @@ abstract class Fixture implements AutoCloseable {
         void run() throws Exception;
     }
 
-    static PulsarAdmin connectAdmin() {
+    static Authentication superUser() {
+        return KEYS == null ? new AuthenticationDisabled() : AuthenticationFactory.token(System.getenv("PULSAR_TOKEN"));
+    }
+
+    static PulsarClient connect(String url, Authentication credentials) throws PulsarClientException {
+        return PulsarClient.builder().serviceUrl(url).authentication(credentials).enableTlsHostnameVerification(true)
+                .tlsTrustCertsFilePath(KEYS == null ? null : KEYS + "/ca.pem").build();
+    }
+
+    static PulsarAdmin connectAdmin(Authentication credentials) {
         try {
-            return PulsarAdmin.builder().serviceHttpUrl(ADMIN_URL).build();
+            return PulsarAdmin.builder().serviceHttpUrl(ADMIN_URL).authentication(credentials)
+                    .enableTlsHostnameVerification(true).tlsTrustCertsFilePath(KEYS == null ? null : KEYS + "/ca.pem").build();
         } catch (PulsarClientException error) {
             throw new IllegalStateException(error);
         }
@@ -34,7 +47,7 @@ abstract class Fixture implements AutoCloseable {
         namespace = "public/java-" + UUID.randomUUID().toString().substring(0, 8);
         topic = "persistent://" + namespace + "/t";
         admin.namespaces().createNamespace(namespace);
-        client = PulsarClient.builder().serviceUrl(SERVICE_URL).build();
+        client = connect(SERVICE_URL, superUser());
     }
 
     @Override

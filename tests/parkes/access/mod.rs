@@ -4,7 +4,7 @@ mod credentials;
 mod operators;
 mod permissions;
 pub mod raw;
-mod tls;
+pub mod tls;
 
 use std::process::Command;
 
@@ -61,7 +61,7 @@ async fn status(request: RequestBuilder) -> u16 {
 }
 
 /// Makes a change under `/admin/v2` with the admin token.
-async fn administer(parkes: &Parkes, method: Method, path: &str, body: Value) {
+pub async fn administer(parkes: &Parkes, method: Method, path: &str, body: Value) {
     let request = parkes.request(method, &format!("/admin/v2/{path}")).bearer_auth(parkes.token());
     assert_eq!(status(request.json(&body)).await, 204, "{path}");
 }

@@ -52,3 +52,18 @@ fn functions_and_local_commands_need_no_credentials_of_their_own() {
     parkes.run(&["perf", "-n", "10"]).success();
     parkes.run(&["perf", "-n", "10", "--url", &parkes.service_url]).failure(1, "authentication is required");
 }
+
+#[tokio::test]
+async fn a_wrong_token_is_told_from_none_and_a_link_creates_nothing() {
+    let parkes = started("allowAutoTopicCreationType=partitioned");
+    let file = parkes.write("other.token", "of-another-parkes");
+    let remote = ["--admin-url", &parkes.http_url, "history"];
+    assert!(!parkes.run(&remote).failure(1, "this needs the admin token").stderr.contains("token given"));
+    parkes
+        .run(&[&remote[..], &["--token-file", file.to_str().unwrap()]].concat())
+        .failure(1, "not one of this Parkes's");
+
+    let follow = |path| status(parkes.request(Method::GET, path).header("Sec-Fetch-Site", "cross-site"));
+    assert_eq!(follow("/admin/v2/persistent/public/default/t/partitions?checkAllowAutoCreation=true").await, 403);
+    assert_eq!(follow("/admin/v2/persistent/public/default/t/partitions").await, 404);
+}

@@ -19,6 +19,15 @@ async fn shop() -> Parkes {
     parkes
 }
 
+/// `request` is a method and a path.
+async fn check_roles(parkes: &Parkes, tokens: &[(&str, String)], request: &str, allowed: &str) {
+    let (method, path) = request.split_once(' ').unwrap();
+    for (role, token) in tokens {
+        let got = status(parkes.request(method.parse().unwrap(), path).bearer_auth(token)).await;
+        assert!(if allowed.contains(role) { got < 300 } else { got == 403 }, "{role}: {request}: {got}");
+    }
+}
+
 #[tokio::test]
 async fn each_role_may_do_what_it_was_granted_and_no_more() {
     let mut parkes = shop().await;
@@ -49,15 +58,52 @@ async fn each_role_may_do_what_it_was_granted_and_no_more() {
         ("GET /admin/v2/tenants", "root"),
         ("POST /parkes/v1/traffic/books", "root"),
     ] {
-        let (method, path) = request.split_once(' ').unwrap();
-        for (role, token) in &tokens {
-            let got = status(parkes.request(method.parse().unwrap(), path).bearer_auth(token)).await;
-            assert!(if allowed.contains(role) { got < 300 } else { got == 403 }, "{role}: {request}: {got}");
-        }
+        check_roles(&parkes, &tokens, request, allowed).await;
     }
     for path in ["/admin/v3/functions/shop/orders/f", "/parkes/v1/traffic/events", "/parkes/v1/traffic/entry"] {
         assert_eq!(status(parkes.request(Method::POST, path).bearer_auth(&tokens[1].1)).await, 403, "{path}");
     }
+}
+
+#[tokio::test]
+async fn grants_on_topics_and_subscriptions_outlive_a_crash_and_hold_however_a_path_is_spelt() {
+    let mut parkes = shop().await;
+    administer(&parkes, Method::PUT, "persistent/shop/orders/a+b", Value::Null).await;
+    administer(&parkes, Method::PUT, "persistent/shop/orders/a%2Bb", Value::Null).await;
+    administer(&parkes, Method::POST, "persistent/shop/orders/a%2Bb/permissions/ana", json!(["consume"])).await;
+    administer(&parkes, Method::POST, "namespaces/shop/orders/permissions/subscription/s", json!(["ana"])).await;
+    administer(&parkes, Method::PUT, "persistent/shop/orders/a%2Bb/subscription/s", Value::Null).await;
+    parkes.kill();
+    parkes.restart();
+    let tokens = ["owner", "reader", "ana"].map(|role| (role, token(&parkes, role, &[])));
+    for (request, allowed) in [
+        ("GET persistent/shop/orders/a%2Bb/stats", "owner reader ana"),
+        ("GET persistent/shop/orders/a+b/stats", "owner reader"),
+        ("GET persistent/shop/orders", "owner reader"),
+        ("POST persistent/shop/orders/a%2Bb/subscription/s/skip_all", "owner ana"),
+        ("POST persistent/shop/orders/a%2Bb/subscription/%2573/skip_all", "owner ana"),
+        ("POST persistent/shop/orders/a%2Bb/all_subscription/expireMessages/0", "owner ana"),
+        ("POST namespaces/shop/orders/clearBacklog/%73", "owner"),
+        ("POST namespaces/shop/orders/clearBacklog/other", "owner reader"),
+        ("POST namespaces/shop/orders/clearBacklog", "owner"),
+        ("GET persistent/shop/orders/a%2Bb/permissions", "owner"),
+    ] {
+        check_roles(&parkes, &tokens, &request.replace(' ', " /admin/v2/"), allowed).await;
+    }
+
+    let subscribe =
+        proto::Subscribe { topic: "shop/orders/a+b".into(), subscription: "s".into(), ..Default::default() };
+    let mut ana = Raw::greet(&parkes.service_url, "token", &tokens[2].1).0;
+    assert!(matches!(ana.ask(&Command::Subscribe(subscribe)), Some(Command::Success(_))));
+    administer(&parkes, Method::POST, "namespaces/shop/orders/permissions/subscription/s", json!(["reader"])).await;
+    assert_eq!(ana.next_command(), None);
+}
+
+#[tokio::test]
+async fn a_star_is_an_ordinary_letter_until_wildcards_are_allowed() {
+    let parkes = shop().await;
+    administer(&parkes, Method::POST, "namespaces/shop/orders/permissions/*", json!(["produce"])).await;
+    assert_eq!(produce(client(&parkes, &token(&parkes, "ana", &[])), TOPIC).await.unwrap_err().code(), FORBIDDEN);
 }
 
 #[tokio::test]

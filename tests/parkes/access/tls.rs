@@ -12,7 +12,7 @@ const CERTIFICATES: &str = "authenticationEnabled=true\nauthenticationProviders=
 const EC: &str = "ecparam -name prime256v1 -genkey -out";
 
 /// Two authorities of one name. The server has a PKCS#1 key, and all but `new` have version 1 certificates.
-fn with_certificates(conf: &str) -> Parkes {
+pub fn with_certificates(conf: &str) -> Parkes {
     let parkes = prepared(&format!("{PORTS}{conf}"));
     parkes.write("v3.cnf", "subjectAltName=DNS:localhost\n");
     for name in ["ca", "other-ca"] {

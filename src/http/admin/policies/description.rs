@@ -36,7 +36,6 @@ fn is_set(value: &Value) -> bool {
 /// A namespace as `GET` shows it.
 pub(in crate::http::admin) fn describe(policies: &Policies, cluster: &str) -> Value {
     let mut description = json!({
-        "auth_policies": { "namespace_auth": {}, "destination_auth": {}, "subscription_auth_roles": {} },
         "replication_clusters": [cluster],
         "bundles": { "boundaries": BUNDLE, "numBundles": 1 },
         "backlog_quota_map": {},
