@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::cursor::{Books, Cursor};
 use super::error::{ErrorKind, Result};
 use super::log::Log;
 use super::state::State;
@@ -88,18 +89,35 @@ impl State {
         limit: usize,
     ) -> Result<Vec<MessageId>> {
         let (ledger, stored) = self.stored_range(topic)?;
-        let found = self
-            .stored_topic(topic)?
-            .0
-            .subscriptions
-            .get(subscription)
-            .ok_or_else(|| no_subscription(topic, subscription))?;
-        let entries = found.cursor.unacked(&stored).flat_map(|unacked| {
+        let entries = self.cursor(topic, subscription)?.unacked(&stored).flat_map(|unacked| {
             let skipped = skip.min(unacked.end - unacked.start);
             skip -= skipped;
             unacked.start + skipped..unacked.end
         });
         Ok(entries.take(limit).map(|entry| MessageId::new(ledger, entry as i64)).collect())
+    }
+
+    fn cursor(&mut self, topic: &TopicName, subscription: &str) -> Result<&Cursor> {
+        let found = self.stored_topic(topic)?.0.subscriptions.get(subscription);
+        Ok(&found.ok_or_else(|| no_subscription(topic, subscription))?.cursor)
+    }
+
+    /// A subscription's books, its unacked entries, and how many messages of those are acked by batch index.
+    pub fn backlog(&mut self, topic: &TopicName, subscription: &str) -> Result<(Books, Vec<Range<u64>>, u64)> {
+        let (ledger, _) = self.stored_range(topic)?;
+        let end = self.context.log.store.extent(ledger as u64).end;
+        let (cursor, all) = (self.cursor(topic, subscription)?, 0..end.entries);
+        Ok((cursor.books(end), cursor.unacked(&all).collect(), cursor.partly_acked(all)))
+    }
+
+    /// How many messages the log holds in these entries.
+    pub fn messages_in(&mut self, ledger: i64, entries: Range<u64>) -> u64 {
+        let (log, ledger) = (&mut self.context.log, ledger as u64);
+        let stored = log.store.extent(ledger);
+        if stored.size().messages == stored.size().entries {
+            return entries.end.saturating_sub(entries.start.max(stored.start.entries));
+        }
+        log.messages_in(ledger, entries)
     }
 
     /// Where an entry, or one message of it, stands on each of the topic's subscriptions.

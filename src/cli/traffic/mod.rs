@@ -8,11 +8,11 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Subcommand};
-use color_eyre::eyre::{WrapErr, bail};
+use color_eyre::eyre::{WrapErr, bail, eyre};
 
 use super::{Context, Exit, Result, logging, usage};
 use crate::console::{self, Options, Preferences};
-use crate::control::traffic::{MessageId, Recording, Target};
+use crate::control::traffic::{Books, MessageId, Recording, Target};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -64,8 +64,9 @@ pub(super) async fn run(command: Command, context: &Context) -> Result<Exit> {
         Command::Books { topic } => {
             let books = context.control().await?.books(topic).await?;
             context.print(&books, |books| report::books(books))?;
-            if let Some(books) = books.iter().find(|books| !books.balance()) {
-                bail!("the books of {} on {} do not balance", books.subscription, books.topic);
+            let imbalances: Vec<_> = books.iter().filter_map(Books::imbalance).collect();
+            if !imbalances.is_empty() {
+                bail!("{}; check the log with `parkes storage verify`", imbalances.join("; "));
             }
         }
         Command::Interceptors => context.print(&context.control().await?.observers().await?, report::observers)?,
@@ -75,8 +76,9 @@ pub(super) async fn run(command: Command, context: &Context) -> Result<Exit> {
 }
 
 fn open_recording(path: &Path) -> Result<Recording> {
-    let read = || Ok(Recording::read(BufReader::new(File::open(path)?))?);
-    Result::<_>::wrap_err_with(read(), || format!("cannot read the recording {}", path.display()))
+    let unreadable = format!("cannot read the recording {}", path.display());
+    let file = File::open(path).map_err(|cause| eyre!("{unreadable}: {cause}; `parkes events --record` makes one"))?;
+    Recording::read(BufReader::new(file)).wrap_err(unreadable)
 }
 
 async fn replay(path: &Path, theme: Option<&str>) -> Result<()> {

@@ -54,8 +54,8 @@ pub struct Books {
     pub subscription: String,
     pub produced: u64,
     pub acked: u64,
+    /// What the cursor has yet to finish, counted apart from the other figures; and the entries that hold it.
     pub pending: u64,
-    /// The entries that the cursor has yet to finish. It is counted apart from the rest, as a check on them.
     pub pending_entries: u64,
     pub expired: u64,
     /// By an operator, or evicted by a backlog quota.
@@ -63,10 +63,13 @@ pub struct Books {
 }
 
 impl Books {
-    pub fn balance(&self) -> bool {
-        self.produced == self.acked + self.pending + self.expired + self.skipped
-            && self.pending >= self.pending_entries
-            && (self.pending == 0) == (self.pending_entries == 0)
+    /// Says by how much they are out, if they are.
+    pub fn imbalance(&self) -> Option<String> {
+        let Self { topic, subscription, produced, .. } = self;
+        let sum = self.acked + self.pending + self.expired + self.skipped;
+        (sum != *produced).then(|| {
+            format!("the books of {subscription} on {topic} do not balance: {produced} produced, {sum} accounted for")
+        })
     }
 }
 

@@ -2,13 +2,16 @@
 
 use std::ops::Range;
 
-use crate::broker::{self, Broker, TopicStats};
+use crate::broker::{self, Broker};
 use crate::control::traffic::{Books, Store};
 use crate::control::{Error, Result};
 use crate::events::Log;
 use crate::events::journey::{Evidence, Extent, Standing};
 use crate::schema::SchemaInfo;
 use crate::wire::{MessageId, TopicName};
+
+/// Counting a range of unacked entries may take two reads of the disk.
+const RANGES_PER_LOCK: usize = 64;
 
 impl Log for Broker {
     fn read(&self, topic: &TopicName, ledger: i64, entries: Range<i64>, visit: &mut dyn FnMut(i64, &[u8])) {
@@ -87,28 +90,43 @@ impl Store for Broker {
             }
             None => self.all_topic_stats(),
         };
+        let subscriptions = topics.iter().flat_map(|topic| &topic.subscriptions);
+        // A non-persistent topic has no books, and a subscription may have gone meanwhile.
         let mut books: Vec<Books> =
-            topics.iter().filter(|topic| topic.name.is_persistent()).flat_map(books_of).collect();
+            subscriptions.filter_map(|it| books_of(self, &it.info.topic, &it.info.name).ok()).collect();
         books.sort_by(|a, b| (&a.topic, &a.subscription).cmp(&(&b.topic, &b.subscription)));
         Ok(books)
     }
 }
 
-fn books_of(topic: &TopicStats) -> impl Iterator<Item = Books> {
-    topic.subscriptions.iter().map(|stats| {
-        let broker::Books { produced, acked, pending, expired, skipped } = stats.books;
-        let (topic, subscription) = (topic.name.clone(), stats.info.name.to_string());
-        Books {
-            topic,
-            subscription,
-            produced,
-            acked,
-            pending,
-            pending_entries: stats.backlog.entries,
-            expired,
-            skipped,
+/// `pending` is counted from the cursor and the log, apart from the other figures, so their sum is a real check.
+fn books_of(broker: &Broker, topic: &TopicName, subscription: &str) -> broker::Result<Books> {
+    'count: loop {
+        let mut state = broker.lock();
+        let (ledger, stored) = state.stored_range(topic)?;
+        let (books, unacked, partly_acked) = state.backlog(topic, subscription)?;
+        let mut messages = 0;
+        for ranges in unacked.chunks(RANGES_PER_LOCK) {
+            let (ledger_now, stored_now) = state.stored_range(topic)?;
+            // Entries that were unacked at the start have since been acked and deleted.
+            if ledger_now != ledger || stored_now.start > stored.start.max(ranges[0].start) {
+                continue 'count;
+            }
+            messages += ranges.iter().map(|entries| state.messages_in(ledger, entries.clone())).sum::<u64>();
+            drop(state);
+            state = broker.lock();
         }
-    })
+        return Ok(Books {
+            topic: topic.clone(),
+            subscription: subscription.into(),
+            produced: books.produced,
+            acked: books.acked,
+            pending: messages.saturating_sub(partly_acked),
+            pending_entries: unacked.iter().map(|entries| entries.end - entries.start).sum(),
+            expired: books.expired,
+            skipped: books.skipped,
+        });
+    }
 }
 
 fn refusal(error: broker::Error) -> Error {
