@@ -1,6 +1,5 @@
 //! An ordered list of interceptors, none of which can stop the traffic by panicking.
 
-use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -17,13 +16,15 @@ use crate::wire::{MessageId, TopicName, now_us};
 /// Cheap to clone. The default list is empty.
 #[derive(Clone, Default)]
 pub struct Interceptors {
-    members: Vec<Arc<Member>>,
+    members: Vec<(Arc<dyn Interceptor>, Failures)>,
     recorder: Recorder,
 }
 
-struct Member {
-    interceptor: Box<dyn Interceptor>,
-    status: Mutex<InterceptorStatus>,
+/// Where one interceptor's failures are counted and shown.
+#[derive(Clone)]
+pub struct Failures {
+    status: Arc<Mutex<InterceptorStatus>>,
+    recorder: Recorder,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,28 +45,33 @@ impl Interceptors {
         list
     }
 
-    pub fn push(&mut self, name: &str, interceptor: impl Interceptor + 'static) {
+    /// An interceptor that works on a thread of its own reports its failures to what this returns.
+    pub fn push(&mut self, name: &str, interceptor: impl Interceptor + 'static) -> Failures {
         let status = InterceptorStatus { name: name.to_owned(), failures: 0, last_failure: None };
-        self.members.push(Arc::new(Member { interceptor: Box::new(interceptor), status: Mutex::new(status) }));
+        let failures = Failures { status: Arc::new(Mutex::new(status)), recorder: self.recorder.clone() };
+        self.members.push((Arc::new(interceptor), failures.clone()));
+        failures
     }
 
     pub fn statuses(&self) -> Vec<InterceptorStatus> {
-        self.members.iter().map(|member| member.status.lock().clone()).collect()
+        self.members.iter().map(|(_, failures)| failures.status.lock().clone()).collect()
     }
 
     fn each(&self, call: impl Fn(&dyn Interceptor)) {
-        for member in &self.members {
-            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| call(&*member.interceptor))) {
-                self.failed(&mut member.status.lock(), &*panic);
+        for (interceptor, failures) in &self.members {
+            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| call(&**interceptor))) {
+                let reason = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+                failures.add(reason.unwrap_or("it panicked"));
             }
         }
     }
+}
 
+impl Failures {
     #[cold]
-    fn failed(&self, status: &mut InterceptorStatus, panic: &(dyn Any + Send)) {
-        let reason = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        let reason = status.last_failure.insert(reason.unwrap_or("it panicked").to_owned());
-        status.failures += 1;
+    pub fn add(&self, reason: &str) {
+        let mut status = self.status.lock();
+        (status.failures, status.last_failure) = (status.failures + 1, Some(reason.to_owned()));
         // Ever more rarely, so that one that always fails floods nothing.
         if status.failures.is_power_of_two() {
             let detail = format!("interceptor {}, failure {}: {reason}", status.name, status.failures);

@@ -16,7 +16,7 @@ mod ring;
 pub use event::{Event, Kind, timestamp};
 pub use filter::{Filter, FilterError};
 pub use interceptor::Interceptor;
-pub use interceptors::{InterceptorStatus, Interceptors};
+pub use interceptors::{Failures, InterceptorStatus, Interceptors};
 pub use link::Link;
 pub use narrow::{Log, NoLog, message_keys};
 pub use observer::Observer;

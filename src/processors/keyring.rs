@@ -1,7 +1,5 @@
 //! The key file: one 256-bit key a line, in base64 or hex. The last one writes, and all of them read.
 
-use std::path::Path;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ring::hmac;
 
@@ -20,13 +18,6 @@ pub struct Keyring {
 }
 
 impl Keyring {
-    pub fn read(path: &Path) -> Result<Self, String> {
-        std::fs::read_to_string(path)
-            .map_err(|error| error.to_string())
-            .and_then(|text| Self::parse(&text))
-            .map_err(|reason| format!("key file {}: {reason}. `openssl rand -base64 32` prints a key", path.display()))
-    }
-
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut keys = Vec::new();
         for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {

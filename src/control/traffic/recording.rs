@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Books, Source, Store};
 use crate::control::{Arguments, Control, Error, Remote, Result, Transport};
-use crate::events::{Event, NoLog, Observer, Recorder};
+use crate::events::{Event, Kind, NoLog, Observer, Recorder};
 use crate::schema::SchemaInfo;
 use crate::wire::{MessageId, TopicName};
 
@@ -39,9 +39,10 @@ pub fn write_event(mut out: impl Write, event: &Event) -> io::Result<()> {
 pub struct Recording(Source);
 
 impl Recording {
-    /// Takes what `--record`, the audit log and `events -o json` write. A last line that was cut short is left out.
+    /// Takes what `--record`, the audit log and `events -o json` write.
+    /// A line that was cut short is a gap, or at the very end is left out.
     pub fn read(mut input: impl BufRead) -> Result<Self> {
-        let (recorder, mut line, mut events) = (Recorder::new(CAPACITY), Vec::new(), 0);
+        let (recorder, mut line, mut last_time) = (Recorder::new(CAPACITY), Vec::new(), None);
         for number in 1.. {
             line.clear();
             let length = input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).map_err(Error::failed)?;
@@ -57,16 +58,22 @@ impl Recording {
             {
                 return Err(invalid(format!("has format {version}, and this Parkes reads {VERSION}; use a newer one")));
             }
-            match serde_json::from_slice(json) {
-                Ok(Event { entries, .. }) if entries > u32::MAX.into() => {
+            match (serde_json::from_slice(json), last_time) {
+                (Ok(Event { entries, .. }), _) if entries > u32::MAX.into() => {
                     return Err(invalid(format!("covers {entries} entries, and the limit is {}", u32::MAX)));
                 }
-                Ok(event) => {
+                (Ok(event), _) => {
+                    last_time = Some(event.time);
                     recorder.record(event);
-                    events += 1;
                 }
-                Err(error) if json.is_empty() || (error.is_eof() && !line.ends_with(b"\n") && events > 0) => {}
-                Err(error) => {
+                (Err(_), _) if json.is_empty() => {}
+                (Err(error), Some(time)) if error.is_eof() => {
+                    if line.ends_with(b"\n") {
+                        let detail = Some(format!("line {number} of the file was cut short"));
+                        recorder.record(Event { kind: Kind::Gap, time, detail, ..Event::default() });
+                    }
+                }
+                (Err(error), _) => {
                     return Err(invalid(format!("is not an event as `parkes events --record` writes it: {error}")));
                 }
             }

@@ -5,7 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
@@ -14,15 +14,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::control::traffic::write_event;
-use crate::events::{Event, Filter, Kind, MAX_PAGE, NoLog, Observer, Position, Recorder};
-use crate::wire::now_us;
+use crate::events::{Event, Filter, Interceptors, MAX_PAGE, NoLog, Position, Recorder};
 
 /// How many records may wait to be written.
 const BACKLOG: usize = 250_000;
 const INTERVAL: Duration = Duration::from_millis(50);
+const RETRY: Duration = Duration::from_secs(1);
 
 pub struct AuditLog {
-    queue: Recorder,
     /// Dropping the sender ends the thread.
     writer: Mutex<Option<(mpsc::Sender<()>, JoinHandle<()>)>>,
 }
@@ -30,29 +29,22 @@ pub struct AuditLog {
 impl AuditLog {
     pub const NAME: &str = "audit-log";
 
-    /// A failure to write is shown in `recorder`.
-    pub fn start(path: PathBuf, filter: Filter, recorder: Recorder) -> Result<Self, String> {
-        open(&path).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    /// Joins the end of `interceptors`.
+    pub fn start(path: PathBuf, filter: Filter, interceptors: &mut Interceptors) -> Result<Self, String> {
+        let unwritable = |path: &Path, error: io::Error| format!("cannot write {}: {error}", path.display());
+        end_last_line(&path).map_err(|error| unwritable(&path, error))?;
         let (queue, (stop, stopped)) = (Recorder::new(BACKLOG), mpsc::channel());
-        let mut writer = Writer { path, filter, queue: queue.clone(), position: Position::Oldest };
+        let failures = interceptors.push(Self::NAME, queue.clone());
+        let mut writer = Writer { path, filter, queue, position: Position::Oldest };
         let thread = std::thread::Builder::new().name(Self::NAME.to_owned()).spawn(move || {
-            let (mut failing, mut running) = (false, true);
+            let (mut pause, mut running) = (INTERVAL, true);
             while running {
-                running = stopped.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout);
-                let error = writer.catch_up().err();
-                if let Some(error) = error.as_ref().filter(|_| !failing) {
-                    let detail = format!("interceptor {}: cannot write {}: {error}", Self::NAME, writer.path.display());
-                    tracing::error!("{detail}");
-                    recorder.record(Event { detail: Some(detail), ..Event::new(Kind::InterceptorFailed, now_us()) });
-                }
-                failing = error.is_some();
+                running = stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout);
+                let written = writer.catch_up().map_err(|error| failures.add(&unwritable(&writer.path, error)));
+                pause = if written.is_ok() { INTERVAL } else { RETRY };
             }
         });
-        Ok(Self { queue, writer: Mutex::new(Some((stop, thread.map_err(|error| error.to_string())?))) })
-    }
-
-    pub fn interceptor(&self) -> Recorder {
-        self.queue.clone()
+        Ok(Self { writer: Mutex::new(Some((stop, thread.map_err(|error| error.to_string())?))) })
     }
 
     pub async fn stop(&self) {
@@ -92,6 +84,15 @@ fn append(path: &Path, events: &[Event]) -> io::Result<()> {
     drop(out);
     // The page will be written again, so take back any part of it.
     written.inspect_err(|_| drop(file.set_len(length)))
+}
+
+/// A crash may have cut the last line short, and the next must not run on from it.
+fn end_last_line(path: &Path) -> io::Result<()> {
+    let (mut file, mut last) = (open(path)?, *b"\n");
+    if let Some(place) = file.metadata()?.len().checked_sub(1) {
+        File::open(path)?.read_exact_at(&mut last, place)?;
+    }
+    if last == *b"\n" { Ok(()) } else { file.write_all(b"\n") }
 }
 
 fn open(path: &Path) -> io::Result<File> {

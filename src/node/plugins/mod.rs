@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::config;
 use crate::events::{Filter, Interceptors, Recorder};
 use crate::processors::{Chain, Encryption, Keyring, Lz4, Processor};
 use audit_log::AuditLog;
@@ -85,8 +86,7 @@ pub fn load(settings: &Settings, data_dir: &Path) -> Result<Plugins, Error> {
             return Err(blaming(INTERCEPTORS)(format!("`{name}` is listed twice")));
         } else if name == AuditLog::NAME {
             let (path, filter) = (data_dir.join(&settings.audit_log_file), audit_filter(&settings.audit_log_filter)?);
-            let log = AuditLog::start(path, filter, recorder.clone()).map_err(blaming("auditLogFile"))?;
-            interceptors.push(name, audit_log.insert(log).interceptor());
+            audit_log = Some(AuditLog::start(path, filter, &mut interceptors).map_err(blaming("auditLogFile"))?);
         } else {
             let directory = data_dir.join(&settings.broker_interceptors_directory);
             let loaded = Library::open(&directory, name, AuditLog::NAME, data_dir).and_then(LoadedInterceptor::new);
@@ -109,10 +109,15 @@ fn audit_filter(text: &str) -> Result<Filter, Error> {
     Ok(filter)
 }
 
+fn read_keys(path: &Path) -> Result<Keyring, String> {
+    let keyring = config::read_text(path).map_err(|error| error.to_string()).and_then(|text| Keyring::parse(&text));
+    keyring.map_err(|reason| format!("key file {}: {reason}. `openssl rand -base64 32` prints a key", path.display()))
+}
+
 /// Any processor that can be found may read, whether or not it is listed to write.
 fn chain(settings: &Settings, data_dir: &Path) -> Result<Chain, Error> {
     let key_file = settings.payload_encryption_key_file.as_ref().filter(|path| !path.as_os_str().is_empty());
-    let keyring = key_file.map(|path| Keyring::read(&data_dir.join(path))).transpose();
+    let keyring = key_file.map(|path| read_keys(&data_dir.join(path))).transpose();
     let encryption = keyring.map_err(blaming("payloadEncryptionKeyFile"))?.map(|keys| Arc::new(Encryption::new(keys)));
     let (directory, data_dir) =
         (data_dir.join(&settings.broker_entry_payload_processors_directory), data_dir.to_owned());
