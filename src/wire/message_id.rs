@@ -60,11 +60,15 @@ impl fmt::Display for MessageId {
 impl FromStr for MessageId {
     type Err = Error;
 
+    /// Also as Pulsar's clients print it, with the partition in third place: `3:17:-1`, `3:17:0:2` or `(3,17,0,2)`.
     fn from_str(text: &str) -> Result<Self, Error> {
-        let numbers: Result<Vec<i64>, _> = text.trim().split(':').map(str::parse).collect();
+        let parts = text.trim().trim_start_matches('(').trim_end_matches(')').split([':', ',']);
+        let numbers: Result<Vec<i64>, _> = parts.map(str::parse).collect();
         match numbers.as_deref() {
-            Ok(&[ledger, entry]) => Ok(Self::new(ledger, entry)),
-            Ok(&[ledger, entry, index @ 0..=0x7fff_ffff]) => Ok(Self::new(ledger, entry).in_batch(index as u32)),
+            Ok(&[ledger, entry] | &[ledger, entry, -1] | &[ledger, entry, _, -1]) => Ok(Self::new(ledger, entry)),
+            Ok(&[ledger, entry, index @ 0..=0x7fff_ffff] | &[ledger, entry, _, index @ 0..=0x7fff_ffff]) => {
+                Ok(Self::new(ledger, entry).in_batch(index as u32))
+            }
             _ => Err(Error::InvalidMessageId(text.into())),
         }
     }

@@ -90,10 +90,12 @@ impl EntryDetail {
             schema.as_ref().filter(|schema| schema.kind != SchemaType::None && sealed.is_none() && chunk.is_none());
         let decoder = decoder.map(|schema| Decoder::new(schema).map_err(|error| error.to_string()));
         let is_split = metadata.num_messages_in_batch.is_some() && sealed.is_none();
+        // For a message that is not in a batch, Java and Go print the partition in the place of the index.
+        let wanted = id.batch_index.filter(|&index| is_split || Some(index) != topic.partition_index());
         let mut room = MAX_SHOWN_BYTES;
         let messages = (0..)
             .zip(unpacked)
-            .filter(|&(index, _)| sealed.is_some() || id.batch_index.is_none_or(|wanted| wanted == index))
+            .filter(|&(index, _)| sealed.is_some() || wanted.is_none_or(|wanted| wanted == index))
             .map(|(index, message)| {
                 let id = MessageId { batch_index: is_split.then_some(index), ..id };
                 MessageDetail::open(id, message, decoder.as_ref(), &mut room)

@@ -23,6 +23,8 @@ pub enum Outcome {
     Waiting,
     Unacked,
     Acked,
+    /// Acked, once a copy was in a retry topic.
+    Retried,
     DeadLettered,
     Expired,
     Skipped,
@@ -41,6 +43,7 @@ impl fmt::Display for Fate {
             Outcome::Waiting => "in the backlog, waiting to be delivered",
             Outcome::Unacked => "delivered and not acked",
             Outcome::Acked => "acked",
+            Outcome::Retried => "sent to a retry topic",
             Outcome::DeadLettered => "dead-lettered",
             Outcome::Expired => "expired",
             Outcome::Skipped => "skipped by an operator",

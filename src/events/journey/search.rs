@@ -60,7 +60,10 @@ pub(super) fn by_key(
     let note = match (found.drain(..found.len().saturating_sub(limit)).count(), stored - unread - readable) {
         (1.., _) => Some(format!("These are the newest {limit} messages with this key; there are older ones.")),
         (0, 0) if unread == 0 => None,
-        (0, 0) => Some(format!("The search stopped at its limit, before the oldest {unread} of {stored} entries.")),
+        (0, 0) => Some(format!(
+            "The search stopped at its limit, before the oldest {unread} of {stored} entries. \
+             Trace an older message by its id, or name one partition to search further back in it."
+        )),
         (0, hidden) => Some(format!("The keys in {} of {stored} entries could not be read.", hidden + unread)),
     };
     (found, note)

@@ -10,6 +10,7 @@ use super::fate::{fates, keep_own_events};
 use super::{Evidence, Message, NotFound, Outcome, Step, Target, Trace, search};
 use crate::events::ring::Snapshot;
 use crate::events::{Event, Kind, Recorder};
+use crate::wire::entry::Unpacked;
 use crate::wire::{Entry, MessageId, TopicName};
 
 const MAX_BY_KEY: usize = 20;
@@ -71,14 +72,21 @@ struct Stored {
     size: u64,
     messages: u32,
     producer: String,
-    key: Option<String>,
-    payload: Option<Vec<u8>>,
+    is_batch: bool,
+    /// Unless the whole of a batch is meant.
+    message: Option<Unpacked>,
+}
+
+impl Stored {
+    fn key(&self) -> Option<String> {
+        self.message.as_ref()?.metadata.partition_key.clone()
+    }
 }
 
 impl Tracer<'_> {
     fn starts(&mut self, topic: &TopicName, target: &Target) -> Result<Vec<(TopicName, MessageId)>, NotFound> {
         let extents = self.evidence.extents(topic);
-        let no_topic = || NotFound(format!("there is no stored topic {topic}"));
+        let no_topic = || NotFound(format!("there is no stored topic {topic}; `parkes topics` lists them"));
         match *target {
             Target::Key(_) if extents.is_empty() => Err(no_topic()),
             Target::Key(ref key) => {
@@ -105,6 +113,12 @@ impl Tracer<'_> {
                     return Err(if extents.is_empty() { no_topic() } else { unknown });
                 };
                 match (self.stored(&home, id), id.batch_index) {
+                    // Java and Go print the partition in that place.
+                    (Some(Stored { is_batch: false, .. }), Some(index))
+                        if index == home.partition_index().unwrap_or(0) =>
+                    {
+                        Ok(vec![(home, id.whole_entry())])
+                    }
                     (Some(Stored { messages, .. }), Some(index)) if index >= messages => {
                         Err(NotFound(format!("entry {} ends at index {}", id.whole_entry(), messages - 1)))
                     }
@@ -122,10 +136,9 @@ impl Tracer<'_> {
             };
             let index = id.batch_index.or((summary.messages() == 1).then_some(0));
             let message = index.and_then(|index| entry.messages().ok()?.1.into_iter().nth(index as usize));
-            let (key, payload) = message.map(|message| (message.metadata.partition_key, message.payload)).unzip();
             let producer = String::from_utf8_lossy(summary.producer_name).into_owned();
             let (size, messages) = (bytes.len() as u64, summary.messages());
-            stored = Some(Stored { size, messages, producer, key: key.flatten(), payload });
+            stored = Some(Stored { size, messages, producer, is_batch: summary.batch_size.is_some(), message });
         });
         stored
     }
@@ -142,13 +155,13 @@ impl Tracer<'_> {
 
         events.retain(|event| event.links.is_none() || event.outputs_of(id).next().is_some());
         let mut next: Vec<_> = events.iter().flat_map(|event| event.outputs_of(id)).collect();
-        let original = Original { topic: &topic, id, payload: stored.as_ref().and_then(|it| it.payload.as_deref()) };
+        let original = Original::new(&topic, id, stored.as_ref().and_then(|it| it.message.as_ref()));
         for fate in
             subscriptions.iter_mut().filter(|fate| matches!(fate.outcome, Outcome::Acked | Outcome::NotRecorded))
         {
             if let Some(copy) = original.copy(&self.snapshot, self.evidence, &fate.subscription, &events) {
-                fate.outcome = Outcome::DeadLettered;
-                next.push(copy);
+                fate.outcome = copy.outcome;
+                next.push((copy.topic, copy.id));
             }
         }
 
@@ -175,7 +188,7 @@ impl Tracer<'_> {
         if stored.is_none() && hop == 0 {
             self.trace.notes.push(format!("The log does not hold the bytes of {id}."));
         }
-        let key = stored.and_then(|stored| stored.key);
+        let key = stored.as_ref().and_then(Stored::key);
         self.trace.messages.push(Message { topic, message_id: id, key, journey, hop, subscriptions });
         next.into_iter().map(|place| Lead { place, journey }).collect()
     }
@@ -216,6 +229,6 @@ fn for_one(event: Event, id: MessageId, stored: Option<&Stored>) -> Event {
         (None, Some(stored)) => stored.messages.into(),
         _ => 1,
     };
-    let key = stored.and_then(|stored| stored.key.clone());
+    let key = stored.and_then(Stored::key);
     Event { message_id: Some(id), entries: 1, count, size, largest: size, key, ..event }
 }

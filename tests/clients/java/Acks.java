@@ -69,25 +69,4 @@ class Acks extends Fixture {
             equal(0, expectOnly(numbers(2, 6), consumer).get(0).getRedeliveryCount());
         }
     }
-
-    public void aPoisonMessageGoesToTheDeadLetterTopic() throws Exception {
-        var policy = DeadLetterPolicy.builder().maxRedeliverCount(1).deadLetterTopic(topic + "-dead")
-                .initialSubscriptionName("audit").build();
-        var consumer = consumer(Shared).negativeAckRedeliveryDelay(50, MILLIS).deadLetterPolicy(policy).subscribe();
-        publish(0, 1);
-        consumer.negativeAcknowledge(receive(consumer));
-        consumer.negativeAcknowledge(receive(consumer));
-        eventually(0L, () -> subscription().getMsgBacklog());
-        var audit = client.newConsumer(Schema.STRING).topic(topic + "-dead").subscriptionName("audit").subscribe();
-        expectOnly(List.of("0"), audit);
-    }
-
-    public void reconsumeLaterGoesThroughTheRetryTopic() throws Exception {
-        var consumer = consumer(Shared).enableRetry(true).subscribe();
-        publish(0, 1);
-        consumer.reconsumeLater(receive(consumer), 1, SECONDS);
-        Message<String> retried = receive(consumer);
-        equal(topic + "-s-RETRY", retried.getTopicName());
-        equal("1", retried.getProperty("RECONSUMETIMES"));
-    }
 }

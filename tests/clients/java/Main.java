@@ -6,8 +6,9 @@ import java.util.concurrent.*;
 
 /** Runs every public method of the groups as a case, many at once. An argument is a regex that picks cases. */
 public class Main {
-    static final List<Class<? extends Fixture>> GROUPS = List.of(Limits.class, Subscriptions.class, Acks.class,
-            Producers.class, Topics.class, Schemas.class, Admin.class);
+    static final List<Class<? extends Fixture>> GROUPS = Fixture.KEYS != null ? List.of(Access.class)
+            : List.of(Limits.class, Subscriptions.class, Acks.class, Retries.class, Producers.class, Topics.class,
+                    Schemas.class, Admin.class);
 
     public static void main(String[] args) throws Exception {
         java.util.logging.LogManager.getLogManager().reset(); // Netty complains of each client that is shut down.

@@ -58,6 +58,18 @@ def round_trip(topic, count):
     cumulative.close()
 
 
+def holes(topic, count):
+    """Of each two batches of three, acks the first, and one message of the second."""
+    consumer = subscribe(topic, "holes", batch_index_ack_enabled=True)
+    producer = client.create_producer(topic, batching_enabled=True, batching_max_publish_delay_ms=PATIENCE_MS)
+    send_many(producer, int(count), 3)
+    for number in range(int(count)):
+        message = consumer.receive(PATIENCE_MS)
+        if number % 6 < 4:
+            consumer.acknowledge(message)
+    consumer.close()
+
+
 def send(topic, *words):
     """Each word is a payload, and with a prefix its key and a property. Prints the ids."""
     producer = client.create_producer(topic, properties={"team": "checkout"})

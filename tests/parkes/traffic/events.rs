@@ -1,6 +1,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
+use parkes::control::traffic::Books;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -38,6 +39,15 @@ fn counts_are_exact_and_the_books_balance() {
 
 struct Follower(Child);
 
+impl Follower {
+    fn start(parkes: &Parkes, filter: &str) -> (Self, impl Iterator<Item = Value> + use<>) {
+        let mut command = parkes.command(&["events", "--follow", "-o", "json", "--filter", filter]);
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        (Self(child), lines.map(|line| serde_json::from_str(&line.unwrap()).unwrap()))
+    }
+}
+
 impl Drop for Follower {
     fn drop(&mut self) {
         self.0.kill().unwrap();
@@ -48,10 +58,7 @@ impl Drop for Follower {
 #[test]
 fn a_stalled_follower_holds_nothing_up_and_is_told_what_it_missed() {
     let (parkes, count) = (start_with_conf("eventRecorderCapacity=40"), messages());
-    let mut command = parkes.command(&["events", "--follow", "-o", "json", "--filter", "kind == message_produced"]);
-    let mut follower = Follower(command.stdout(Stdio::piped()).spawn().unwrap());
-    let lines = BufReader::new(follower.0.stdout.take().unwrap()).lines();
-    let mut followed = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+    let (follower, mut followed) = Follower::start(&parkes, "kind == message_produced");
     client(&parkes, &["send", "orders", "first"]);
     assert_eq!(followed.next().unwrap()["count"], 1);
 
@@ -64,6 +71,64 @@ fn a_stalled_follower_holds_nothing_up_and_is_told_what_it_missed() {
     assert!(each(&seen, "kind").contains(&"gap"));
     assert_eq!(messages_in(&seen), count);
     assert_eq!(events(&parkes, "kind == producer_created").len(), 3, "rare events outlive the traffic");
+}
+
+#[test]
+fn a_follower_goes_on_after_a_stop_or_a_crash_and_marks_the_place() {
+    let mut parkes = Parkes::start();
+    let (_follower, mut followed) = Follower::start(&parkes, "kind == message_produced");
+    for end in [Parkes::stop, Parkes::kill] {
+        let id = client(&parkes, &["send", "orders", "a"]);
+        assert_eq!(followed.next().unwrap()["message_id"], id[0]);
+        end(&mut parkes);
+        parkes.restart();
+        let gap = followed.next().unwrap();
+        assert!(gap["kind"] == "gap" && gap["detail"].as_str().unwrap().contains("restarted"), "{gap}");
+    }
+}
+
+#[tokio::test]
+async fn evictions_and_trims_are_told_with_their_counts() {
+    let mut parkes = start_with_conf("backlogQuotaCheckIntervalInSeconds=1");
+    let ids = client(&parkes, &["send", "orders", "a", "b"]);
+    client(&parkes, &["batch", "orders", "c", "d", "e"]);
+    client(&parkes, &["receive", "orders", "billing", "1"]);
+    let quota = json!({ "limitSize": 1, "policy": "consumer_backlog_eviction" });
+    admin_post(&parkes, "namespaces/public/default/backlogQuota", quota).await;
+    let until = |kind: &str, count| {
+        let seen = || Some(events(&parkes, &format!("kind == {kind}"))).filter(|seen| messages_in(seen) == count);
+        eventually(kind, seen)
+    };
+    let evicted = until("evicted", 4);
+    assert_eq!([&evicted[0]["message_id"], &evicted[0]["subscription"]], [&ids[1], "billing"]);
+    let trace = parkes.json(&["trace", "orders", "--key", "d"]);
+    assert_eq!(trace["messages"][0]["subscriptions"][0]["outcome"], "evicted");
+
+    admin_post(&parkes, "persistent/public/default/orders/trim", Value::Null).await;
+    let trimmed = until("ledger_trimmed", 5);
+    assert_eq!([&trimmed[0]["message_id"], &trimmed[0]["entries"]], [&json!(ids[0]), &json!(3)]);
+    parkes.run(&["show", "orders", &ids[1]]).failure(1, "retention has deleted");
+    let trace = parkes.run(&["trace", "orders", "--id", &ids[1]]).success();
+    assert!(trace.contains("evicted by the backlog quota") && trace.contains("does not hold the bytes"), "{trace}");
+    let rare = events(&parkes, "kind in (ledger_opened, admin_changed)");
+    assert_eq!(each(&rare, "kind"), ["ledger_opened", "admin_changed"]);
+
+    parkes.restart();
+    let books = &parkes.json(&["books", "orders"])[0];
+    assert_eq!(["produced", "acked", "skipped", "pending"].map(|it| &books[it]), [5, 1, 4, 0]);
+}
+
+#[test]
+fn pending_is_counted_from_the_cursor_through_holes_and_parts_of_batches() {
+    let mut parkes = Parkes::start();
+    client(&parkes, &["holes", "orders", "600"]);
+    for _ in 0..2 {
+        let books = parkes.json(&["books", "orders"])[0].take();
+        assert_eq!(["produced", "acked", "pending", "pending_entries"].map(|it| &books[it]), [600, 400, 200, 100]);
+        let short = Books { acked: 399, ..serde_json::from_value(books).unwrap() };
+        assert!(short.imbalance().unwrap().ends_with("600 produced, 599 accounted for"));
+        parkes.restart();
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use super::{client, client_command, each, events};
+use crate::access::administer;
 use crate::support::{Parkes, eventually};
 
 /// Each step as `kind topic`, in short.
@@ -59,6 +60,30 @@ fn each_message_of_a_batch_has_its_own_fate_and_is_decoded() {
     let entry = parkes.json(&["show", "scores", trace("cy")["messages"][0]["message_id"].as_str().unwrap()]);
     assert_eq!((&entry["compression"], &entry["batch_size"]), (&json!("ZSTD"), &json!(3)));
     assert_eq!(entry["messages"][0]["content"]["json"], json!({"player": "cy", "points": 2}));
+}
+
+#[tokio::test]
+async fn a_partitioned_topic_is_traced_by_key_and_by_an_id_as_any_client_prints_it() {
+    let parkes = Parkes::start();
+    administer(&parkes, reqwest::Method::PUT, "persistent/public/default/orders/partitions", json!(3)).await;
+    let words = ["a", "b", "c", "d", "e", "f"];
+    let ids = client(&parkes, &[&["send", "orders"][..], &words].concat());
+    client(&parkes, &["receive", "orders", "billing", "6"]);
+    let mut partitions = std::collections::BTreeSet::new();
+    for (word, id) in words.iter().zip(&ids) {
+        let trace = parkes.json(&["trace", "orders", "--key", &format!("key-{word}")]);
+        let (messages, steps) = (&trace["messages"], steps(&trace));
+        assert_eq!((&messages[0]["message_id"], outcome(&trace), steps.len()), (&json!(id), &json!("acked"), 3));
+        let partition = steps[0].strip_prefix("produced orders-partition-").unwrap();
+        if partitions.insert(partition.to_owned()) {
+            for id in [id.clone(), format!("{id}:{partition}"), format!("({},{partition},-1)", id.replace(':', ","))] {
+                assert_eq!(parkes.json(&["trace", "orders", "--id", &id])["messages"], *messages);
+                assert_eq!(parkes.json(&["show", "orders", &id])["messages"][0]["content"]["text"], *word);
+            }
+        }
+    }
+    assert!(partitions.len() > 1);
+    parkes.run(&["trace", "orders", "--id", "999:0"]).failure(1, "has no message 999:0");
 }
 
 #[test]

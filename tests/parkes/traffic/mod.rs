@@ -6,8 +6,10 @@ mod plugins;
 
 use std::process::Command;
 
+use reqwest::Method;
 use serde_json::Value;
 
+use crate::access::administer;
 use crate::support::{Outcome, Parkes};
 
 fn start_with_conf(conf: &str) -> Parkes {
@@ -49,6 +51,5 @@ fn each<'a>(list: impl IntoIterator<Item = &'a Value>, field: &str) -> Vec<&'a s
 }
 
 async fn admin_post(parkes: &Parkes, path: &str, body: Value) {
-    let request = parkes.request(reqwest::Method::POST, &format!("/admin/v2/{path}")).bearer_auth(parkes.token());
-    request.json(&body).send().await.unwrap().error_for_status().unwrap();
+    administer(parkes, Method::POST, path, body).await;
 }

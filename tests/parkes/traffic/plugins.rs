@@ -2,7 +2,11 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use super::{client, each, events, json_lines, messages_in, start_with_conf};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::{admin_post, client, each, events, json_lines, messages_in, start_with_conf};
+use crate::access::administer;
 use crate::support::{Outcome, Parkes, eventually};
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/plugins");
@@ -50,6 +54,29 @@ fn the_audit_log_has_every_event_and_can_be_rotated() {
     assert!(before.iter().any(|event| event["metadata"]["team"] == "checkout"));
     assert!(each(&after, "kind").contains(&"message_acked") && !holds(&rotated, "key-a"));
     assert!(parkes.run(&["events", "--from", log.to_str().unwrap()]).success().contains("billing"));
+}
+
+#[test]
+fn an_audit_log_that_cannot_be_written_is_shown_and_then_catches_up() {
+    let mut parkes = start_with_conf("brokerInterceptors=audit-log\nauditLogFilter=kind == produced");
+    let log = parkes.data_dir().join("audit.jsonl");
+    fs::remove_file(&log).and_then(|()| fs::create_dir(&log)).unwrap();
+    client(&parkes, &["send", "orders", "a", "b"]);
+    let failure = eventually("the failure is counted", || {
+        parkes.json(&["interceptors"])["interceptors"][1]["last_failure"].as_str().map(String::from)
+    });
+    assert!(failure.contains("cannot write") && !events(&parkes, "kind == interceptor_failed").is_empty());
+    fs::remove_dir(&log).unwrap();
+    parkes.stop();
+
+    // As a crash in the middle of a write leaves it.
+    let text = fs::read_to_string(&log).unwrap();
+    fs::write(&log, text.clone() + &text[..30]).unwrap();
+    parkes.restart();
+    client(&parkes, &["send", "orders", "c"]);
+    parkes.stop();
+    let read = json_lines(&parkes.run(&["events", "-o", "json", "--from", log.to_str().unwrap()]).success());
+    assert_eq!(each(&read, "kind"), ["message_produced", "message_produced", "gap", "message_produced"]);
 }
 
 #[test]
@@ -134,30 +161,46 @@ fn a_failed_write_fails_its_send_and_the_retry_keeps_order_without_duplicates() 
     assert_eq!(events(&parkes, "kind == send_refused and detail ~ 'returned 9'").len(), 2);
 }
 
-#[test]
-fn encryption_covers_function_state_and_outputs() {
+/// Leaves a message, function state and an output that is still pending in the folder, and says which are in clear.
+async fn secrets_in_clear(processors: &str) -> [bool; 6] {
     let mut parkes = Parkes::stopped();
-    let keys = parkes.scratch().join("keys");
+    let (keys, code) = (parkes.scratch().join("keys"), parkes.scratch().join("keep.py"));
     fs::write(&keys, NEW_KEY).unwrap();
-    let conf = format!("brokerEntryPayloadProcessors=aes-256-gcm\npayloadEncryptionKeyFile={}", keys.display());
-    restart_with_conf(&mut parkes, &conf);
-    let code = parkes.scratch().join("keep.py");
+    let conf = format!("brokerEntryPayloadProcessors={processors}\npayloadEncryptionKeyFile={}", keys.display());
+    restart_with_conf(&mut parkes, &(conf + "\nbrokerInterceptors=audit-log\nbacklogQuotaCheckIntervalInSeconds=1"));
     let source = "from pulsar import Function\nclass Keep(Function):\n    def process(self, input, context):\n        \
-                  context.put_state(input, input)\n        context.incr_counter('n' + input, 1)\n        return input\n";
+                  word = input.split()[0]\n        context.put_state('name-' + word, 'state-' + word)\n        \
+                  return 'output-' + word\n";
     fs::write(&code, source).unwrap();
     let function =
         ["functions", "create", "--name", "keep", "--py", code.to_str().unwrap(), "--classname", "keep.Keep"];
-    let topics = ["--inputs", "in", "--output", "out", "--subs-position", "Earliest"];
+    let topics = ["--inputs", "in", "--output", "out", "--subs-position", "Earliest", "--compression-type", "NONE"];
     parkes.run(&[&function[..], &topics, &["--processing-guarantees", "EFFECTIVELY_ONCE"]].concat()).success();
-    client(&parkes, &["send", "in", "top-secret"]);
-    assert_eq!(client(&parkes, &["receive", "out", "all", "1"]), ["top-secret"]);
+    client(&parkes, &["send", "in", "first"]);
+    assert_eq!(client(&parkes, &["receive", "out", "all", "1"]), ["output-first"]);
+
+    // A backlog over its quota keeps the next output pending.
+    client(&parkes, &["send", "out", "filler"]);
+    let quota = |size| json!({ "limitSize": size, "policy": "producer_request_hold" });
+    admin_post(&parkes, "persistent/public/default/out/backlogQuota", quota(1)).await;
+    eventually("the function is held back", || events(&parkes, "kind == producer_closed and detail ~ quota").pop());
+    client(&parkes, &["send", "in", "secret payload"]);
+    administer(&parkes, Method::PUT, "persistent/public/default/in/compaction", Value::Null).await;
+    let state = ["functions", "querystate", "--name", "keep", "--key", "name-secret"];
+    eventually("the state is committed", || parkes.run(&state).stdout.contains("state-secret").then_some(()));
+    parkes.restart();
+    parkes.kill();
+    let secrets = ["secret payload", "key-secret", "property-secret", "name-secret", "state-secret", "output-secret"];
+    let found = secrets.map(|secret| holds(&parkes.data_dir(), secret));
 
     parkes.restart();
-    assert!(
-        parkes
-            .run(&["functions", "querystate", "--name", "keep", "--key", "top-secret"])
-            .success()
-            .contains("top-secret")
-    );
-    assert!(!holds(&parkes.data_dir(), "top-secret"));
+    admin_post(&parkes, "persistent/public/default/out/backlogQuota", quota(-1)).await;
+    assert_eq!(client(&parkes, &["receive", "out", "all", "2"]), ["filler", "output-secret"]);
+    found
+}
+
+#[tokio::test]
+async fn encryption_covers_messages_function_state_and_pending_outputs() {
+    assert_eq!(secrets_in_clear("").await, [true; 6]);
+    assert_eq!(secrets_in_clear("aes-256-gcm").await, [false; 6]);
 }
