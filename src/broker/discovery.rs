@@ -1,6 +1,6 @@
 //! How clients find topics: lookup, partition counts, listing by pattern, and watchers.
 
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 
 use super::error::{Error, ErrorKind, Result};
 use super::state::State;
@@ -8,6 +8,8 @@ use crate::wire::proto::{self, get_topics::Mode, lookup_response, partitioned_me
 use crate::wire::{Command, TopicName, entry};
 
 const TRANSACTION_COORDINATOR: &str = "persistent://pulsar/system/transaction_coordinator_assign";
+/// Of a compiled pattern, and again of its cache. A client whose pattern is refused polls instead.
+const MAX_PATTERN_BYTES: usize = 256 << 10;
 
 pub(super) struct Watcher {
     pub namespace: String,
@@ -21,7 +23,8 @@ impl Pattern {
     fn new(pattern: &str) -> Result<Self> {
         let path = pattern.split_once("://").map_or(pattern, |(_, path)| path);
         let invalid = |error| ErrorKind::Precondition.because(format!("Invalid topic pattern: {error}"));
-        Regex::new(&format!("^(?:{})$", without_quoting(path))).map(Self).map_err(invalid)
+        let mut whole = RegexBuilder::new(&format!("^(?:{})$", without_quoting(path)));
+        whole.size_limit(MAX_PATTERN_BYTES).dfa_size_limit(MAX_PATTERN_BYTES).build().map(Self).map_err(invalid)
     }
 
     fn matches(&self, name: &TopicName) -> bool {
@@ -161,5 +164,6 @@ mod tests {
         assert!(!matches("persistent://public/default/a", "ab"));
         assert!(matches(r"persistent://public/default/\Qa.b\E-\d\Q+\E", "a.b-1+"));
         assert!(!matches(r"persistent://public/default/\Qa.b\E", "axb"));
+        assert!(matches(r"persistent://public/default/\w+-\w+", "a-b") && Pattern::new("(a{999}){99}").is_err());
     }
 }

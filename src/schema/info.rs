@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::{KeyValueSchema, Result, SchemaError, avro, protobuf};
 use crate::wire::proto;
 
+/// Each level of a key-value schema reads all the levels within it again.
+const MAX_NESTED_PAIRS: usize = 8;
+
 /// Named as the admin API spells them, and numbered as the wire does.
 #[derive(
     Debug,
@@ -79,6 +82,10 @@ impl SchemaInfo {
 
     /// Checks that the schema may be registered.
     pub fn validate(&self) -> Result<()> {
+        self.validate_within(0)
+    }
+
+    fn validate_within(&self, pairs: usize) -> Result<()> {
         match self.kind {
             SchemaType::None | SchemaType::External => Ok(()),
             SchemaType::AutoConsume => Err(SchemaError::invalid("AUTO_CONSUME exists only in clients")),
@@ -88,9 +95,12 @@ impl SchemaInfo {
             SchemaType::Avro => Ok(()),
             SchemaType::Json | SchemaType::Protobuf => avro::Schema::parse(&self.definition).map(drop),
             SchemaType::ProtobufNative => protobuf::root_message(&self.definition).map(drop),
+            SchemaType::KeyValue if pairs == MAX_NESTED_PAIRS => {
+                Err(SchemaError::invalid(format!("KEY_VALUE schemas nest at most {MAX_NESTED_PAIRS} levels")))
+            }
             SchemaType::KeyValue => {
                 let pair = KeyValueSchema::split(self)?;
-                pair.key.validate().and_then(|()| pair.value.validate())
+                pair.key.validate_within(pairs + 1).and_then(|()| pair.value.validate_within(pairs + 1))
             }
             // The Python client defines its string schema as `null`.
             SchemaType::String if self.definition == b"null" => Ok(()),

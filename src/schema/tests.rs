@@ -145,3 +145,26 @@ fn endless_and_random_payloads_are_refused_without_a_crash() {
         }
     }
 }
+
+#[test]
+fn schemas_that_would_take_too_long_are_refused() {
+    let mut nested = SchemaInfo::new(SchemaType::String, "");
+    for level in 1..=9 {
+        let properties = serde_json::to_string(&nested.properties).unwrap();
+        nested = pair(&nested, &SchemaInfo::default(), "INLINE");
+        nested.properties.insert("key.schema.properties".into(), properties);
+        assert_eq!(nested.validate().is_ok(), level <= 8, "{level}");
+    }
+    let long = json!({"type": "record", "name": "R", "namespace": "n".repeat(1024), "fields": []});
+    assert!(avro(&long).validate().unwrap_err().to_string().contains("1024 bytes"));
+
+    let union = |size: usize, field: &str| {
+        let branches = (0..size).map(|index| json!({"type": "record", "name": format!("R{index}"), "fields": []}));
+        record(
+            json!([{"name": "event", "type": branches.collect::<Value>()}, {"name": field, "type": "int", "default": 0}]),
+        )
+    };
+    let check = |size| Compatibility::Backward.check([&union(size, "old")], &union(size, "new"));
+    assert_eq!(check(500), Ok(()));
+    assert!(check(3000).unwrap_err().to_string().contains("too many types"));
+}

@@ -3,13 +3,15 @@
 use std::convert::Infallible;
 use std::sync::OnceLock;
 
-use axum::http::{Extensions, HeaderMap, HeaderName, HeaderValue, Request, Response};
+use axum::body::Bytes;
+use axum::http::{Extensions, HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::call::Call;
 use super::reply::{Refusal, Reply, Result, iso_time};
@@ -17,6 +19,21 @@ use super::{Router, TOPIC};
 use crate::broker::StoredEntry;
 use crate::wire::proto::MessageMetadata;
 use crate::wire::{CompressionType, Entry, MessageId, compression};
+
+/// In bytes, for all the payloads that clients have yet to read. A small entry can decompress to a huge one.
+static ROOM: Semaphore = Semaphore::const_new(compression::MAX_UNCOMPRESSED_SIZE + (64 << 20));
+
+/// Keeps its room until the reply has been sent.
+struct Payload {
+    bytes: Vec<u8>,
+    _room: SemaphorePermit<'static>,
+}
+
+impl AsRef<[u8]> for Payload {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
 
 pub(super) fn routes() -> Router {
     Router::new()
@@ -67,8 +84,11 @@ async fn respond(call: &Call, id: Option<MessageId>) -> Reply {
     let metadata = entry.metadata()?;
     let is_opaque = !metadata.encryption_keys.is_empty() || metadata.num_chunks_from_msg() > 1;
     let codec = if is_opaque { CompressionType::None } else { metadata.compression() };
-    let payload = compression::decompress(codec, entry.payload, metadata.uncompressed_size() as usize)?;
-    Ok((header_spelling().await, headers(&stored, &metadata), payload.into_owned()).into_response())
+    let size = if codec == CompressionType::None { entry.payload.len() } else { metadata.uncompressed_size() as usize };
+    let busy = |_| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "Other large messages are being read: try again");
+    let room = ROOM.try_acquire_many(size.min(compression::MAX_UNCOMPRESSED_SIZE) as u32).map_err(busy)?;
+    let payload = Payload { bytes: compression::decompress(codec, entry.payload, size)?.into_owned(), _room: room };
+    Ok((header_spelling().await, headers(&stored, &metadata), Bytes::from_owner(payload)).into_response())
 }
 
 /// The Java admin client finds a message's properties only under a header in this exact letter case. hyper writes

@@ -11,6 +11,9 @@ use serde_json::{Map, Value};
 
 pub(super) use decode::read_zigzag;
 
+/// Names are copied, a namespace into each name within it.
+const MAX_NAME_BYTES: usize = 1024;
+
 /// An index into [`Schema::types`].
 type TypeId = usize;
 
@@ -123,7 +126,7 @@ fn normalise(schema: &mut Value, namespace: &str) {
         Value::String(name) if name.parse::<Primitive>().is_err() => *name = qualify(name, namespace),
         Value::Array(branches) => branches.iter_mut().for_each(|branch| normalise(branch, namespace)),
         Value::Object(object) => {
-            let declared = declared_name(object, namespace);
+            let declared = declared_name(object, namespace).filter(|full| full.len() <= MAX_NAME_BYTES);
             let namespace = declared.as_deref().map_or(namespace, |full| split_name(full).0);
             object.retain(|key, _| !matches!(key.as_str(), "doc" | "aliases" | "namespace"));
             for (key, child) in object.iter_mut() {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use serde_json::{Map, Value};
 
-use super::{Field, Name, Primitive, Schema, Type, TypeId, declared_name, qualify, split_name};
+use super::{Field, MAX_NAME_BYTES, Name, Primitive, Schema, Type, TypeId, declared_name, qualify, split_name};
 use crate::schema::{Result, SchemaError};
 
 type Object = Map<String, Value>;
@@ -92,6 +92,7 @@ impl Parser {
 
     fn define(&mut self, kind: &str, object: &Object, enclosing: &str) -> Result<TypeId, String> {
         let full = declared_name(object, enclosing).ok_or_else(|| format!("a {kind} needs a name"))?;
+        check_length(&full)?;
         full.trim_start_matches('.').split('.').try_for_each(check_name)?;
         let namespace = split_name(&full).0;
         let name = Name { full: full.clone(), aliases: aliases(object).map(|a| qualify(a, namespace)).collect() };
@@ -142,7 +143,12 @@ fn aliases(object: &Object) -> impl Iterator<Item = &str> {
     object.get("aliases").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
 }
 
+fn check_length(name: &str) -> Result<(), String> {
+    (name.len() <= MAX_NAME_BYTES).then_some(()).ok_or_else(|| format!("a name has at most {MAX_NAME_BYTES} bytes"))
+}
+
 fn check_name(name: &str) -> Result<(), String> {
+    check_length(name)?;
     let starts_well = name.starts_with(|first: char| !first.is_numeric());
     let is_legal = starts_well && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '$'));
     is_legal.then_some(()).ok_or_else(|| format!("{name:?} is not a name: use letters, digits and _, letter first"))

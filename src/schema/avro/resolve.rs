@@ -5,12 +5,29 @@ use std::collections::HashMap;
 use super::{Field, Name, Primitive, Schema, Type, TypeId, split_name};
 use crate::schema::MAX_DEPTH;
 
+/// Two unions can take the product of their sizes to compare, and the broker waits meanwhile.
+const MAX_STEPS: usize = 4_000_000;
+/// A pair of types is remembered with its verdict, which costs more than a look at a name.
+const STEPS_PER_PAIR: usize = 16;
+
 /// `Err` says which field fails, and how.
 type Verdict = Result<(), String>;
 
 impl Schema {
     pub(in crate::schema) fn can_read(&self, writer: &Self) -> Verdict {
-        Resolver { reader: self, writer, verdicts: HashMap::new(), depth: 0 }.resolve(self.root, writer.root)
+        let mut resolver = Resolver { reader: self, writer, verdicts: HashMap::new(), depth: 0, steps: 0 };
+        let verdict = resolver.resolve(self.root, writer.root);
+        resolver.take_steps(0).and(verdict)
+    }
+
+    /// How many names a comparison with the type may look at.
+    fn breadth(&self, id: TypeId) -> usize {
+        let spellings = |id| 1 + self.encoded(id).name().map_or(0, |name| name.aliases.len());
+        match self.encoded(id) {
+            Type::Union(branches) => branches.iter().map(|&branch| spellings(branch)).sum(),
+            Type::Record(_, fields) => spellings(id) + fields.iter().map(|it| 1 + it.aliases.len()).sum::<usize>(),
+            _ => spellings(id),
+        }
     }
 
     /// The type as it is encoded. Logical types take no part in resolution.
@@ -27,16 +44,24 @@ struct Resolver<'a> {
     writer: &'a Schema,
     verdicts: HashMap<(TypeId, TypeId), Verdict>,
     depth: usize,
+    steps: usize,
 }
 
 impl Resolver<'_> {
+    fn take_steps(&mut self, steps: usize) -> Verdict {
+        self.steps += steps;
+        (self.steps <= MAX_STEPS).then_some(()).ok_or_else(|| "they have too many types to compare".to_owned())
+    }
+
     fn resolve(&mut self, read: TypeId, written: TypeId) -> Verdict {
+        self.take_steps(1)?;
         if let Some(verdict) = self.verdicts.get(&(read, written)) {
             return verdict.clone();
         }
         if self.depth == 2 * MAX_DEPTH {
             return Err("its types nest too deeply".to_owned());
         }
+        self.take_steps(STEPS_PER_PAIR + self.reader.breadth(read) + self.writer.breadth(written))?;
         // A recursive type meets itself again; whatever is wrong with it is found by this first meeting.
         self.verdicts.insert((read, written), Ok(()));
         self.depth += 1;

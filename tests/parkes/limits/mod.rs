@@ -1,7 +1,10 @@
 //! What is past a limit is refused, and Parkes carries on.
 
+mod functions;
 mod fuzz;
+mod messages;
 mod sessions;
+mod silence;
 
 use std::io::{Read, Write};
 use std::time::Duration;
@@ -57,15 +60,6 @@ fn connections_past_the_limit_are_closed_until_there_is_room() {
     eventually("there is room", is_answered);
 }
 
-#[test]
-fn a_greeting_that_never_ends_is_cut_off() {
-    let parkes = started("keepAliveIntervalSeconds=1");
-    let (mut silent, mut slow) = (Raw::open(&parkes.service_url), Raw::open(&parkes.service_url));
-    slow.0.write_all(&60_000_u32.to_be_bytes()).unwrap();
-    eventually("the slow one is cut off", || slow.0.write_all(&[0]).err());
-    assert_eq!(silent.next_command(), None);
-}
-
 #[tokio::test(flavor = "multi_thread")]
 async fn large_messages_take_turns_and_all_arrive() {
     // With this size there are two turns.
@@ -107,15 +101,20 @@ async fn large_and_deep_requests_are_refused() {
     let status = async |request: reqwest::RequestBuilder| request.send().await.unwrap().status().as_u16();
     let upload = || parkes.request(Method::POST, "/admin/v2/schemas/public/default/t/schema");
     assert_eq!(status(upload().body(vec![b' '; (2 << 20) + 1])).await, 413);
+    let with_header = |size| parkes.request(Method::GET, "/admin/v2/clusters").header("padding", "x".repeat(size));
+    assert_eq!([status(with_header(60 << 10)).await, status(with_header(64 << 10)).await], [200, 431]);
     assert_eq!(status(upload().body("[".repeat(100_000))).await, 400);
     let deep = r#"{"type":"array","items":"#.repeat(20_000) + "\"int\"" + &"}".repeat(20_000);
     assert_eq!(status(upload().json(&json!({ "type": "AVRO", "schema": deep }))).await, 422);
     parkes.run(&["events", "--filter", &"(".repeat(2000)]).failure(2, "filter");
+    let recording = parkes.write("long.jsonl", vec![b' '; 16 << 20]);
+    parkes.run(&["events", "--from", recording.to_str().unwrap()]).failure(1, "line 1 is over the limit");
 
     let parkes = Parkes::stopped();
     let aliases = (1..12).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)));
     for yaml in [
         format!("a: {}", "[".repeat(1000) + &"]".repeat(1000)),
+        "#".repeat((4 << 20) + 1),
         "a0: &a0 x\n".to_owned() + &aliases.collect::<String>(),
     ] {
         parkes.write("conf/functions_worker.yml", yaml);

@@ -99,6 +99,7 @@ fn no_session_stops_the_broker() {
 
 fn look_at_everything(parkes: &Parkes) {
     parkes.run(&["events", "--filter", "key == a"]).success();
+    parkes.run(&["books"]).success();
     assert!(matches!(parkes.run(&["doctor"]).code, Some(0 | 3)));
     assert!(!parkes.log().contains("panicked"));
 }
