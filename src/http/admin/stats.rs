@@ -1,8 +1,11 @@
 //! A topic's stats, in Pulsar's JSON.
 
+use std::collections::BTreeMap;
+
 use axum::routing::get;
 use itertools::{EitherOrBoth, Itertools};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::value::to_raw_value;
 use serde_json::{Map, Value, json};
 
 use super::brokers::BUNDLE;
@@ -87,11 +90,15 @@ fn add(key: &str, left: Value, right: Value) -> Value {
     }
 }
 
+/// By namespace, bundle, domain and name. Each topic is kept as text, which is far smaller than a tree of values.
 async fn every_topic(call: Call) -> Reply {
-    let (mut all, bundle) = (json!({}), BUNDLE.join("_"));
-    for stats in call.node.broker.all_topic_stats() {
+    type By<'a, T> = BTreeMap<&'a str, T>;
+    let (topics, bundle) = (call.node.broker.all_topic_stats(), BUNDLE.join("_"));
+    let mut all = By::<By<By<By<_>>>>::new();
+    for stats in &topics {
         let domain = if stats.name.is_persistent() { "persistent" } else { "non-persistent" };
-        all[stats.name.namespace()][&bundle][domain][stats.name.as_str()] = topic(&stats, &call);
+        let in_bundle = all.entry(stats.name.namespace()).or_default().entry(&bundle).or_default();
+        in_bundle.entry(domain).or_default().insert(stats.name.as_str(), to_raw_value(&topic(stats, &call)).ok());
     }
     show(all)
 }
@@ -119,7 +126,7 @@ fn outgoing(traffic: &Traffic) -> Value {
 
 /// One object with the fields of all, less those that are null.
 fn joined<const N: usize>(objects: [Value; N]) -> Value {
-    let fields = objects.into_iter().filter_map(|object| serde_json::from_value::<Map<_, _>>(object).ok());
+    let fields = objects.into_iter().filter_map(|mut object| object.as_object_mut().map(std::mem::take));
     without_nulls(fields.flatten().collect())
 }
 

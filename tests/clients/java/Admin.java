@@ -1,5 +1,6 @@
 import static org.apache.pulsar.client.api.SubscriptionType.*;
 
+import com.fasterxml.jackson.databind.ObjectMapper;
 import java.util.*;
 import org.apache.pulsar.client.api.*;
 import org.apache.pulsar.common.policies.data.*;
@@ -129,6 +130,72 @@ class Admin extends Fixture {
                 stats.getMetadata().partitions, stats.getPartitions().size()));
         admin.topics().skipAllMessages(topic, "s");
         equal(0L, admin.topics().getPartitionedStats(topic, false).getSubscriptions().get("s").getMsgBacklog());
+    }
+
+    public void aNamespacesBacklogsAndSubscriptionsGoAtOnce() throws Exception {
+        admin.topics().createPartitionedTopic(topic + "p", 2);
+        for (String name : List.of(topic, topic + "p")) {
+            admin.topics().createSubscription(name, "s", MessageId.earliest);
+            admin.topics().createSubscription(name, "other", MessageId.earliest);
+            send(client.newProducer(Schema.STRING).topic(name).enableBatching(false), 0, 4);
+        }
+        java.util.function.Function<String, Object> backlogs = name -> List.of(
+                admin.topics().getStatsAsync(topic).join().getSubscriptions().get(name).getMsgBacklog(),
+                admin.topics().getPartitionedStatsAsync(topic + "p", false).join().getSubscriptions().get(name).getMsgBacklog());
+        admin.namespaces().clearNamespaceBacklogForSubscription(namespace, "s");
+        equal(List.of(List.of(0L, 0L), List.of(4L, 4L)), List.of(backlogs.apply("s"), backlogs.apply("other")));
+        admin.namespaces().clearNamespaceBacklog(namespace);
+        equal(List.of(0L, 0L), backlogs.apply("other"));
+        var consumer = consumer(Shared).subscribe();
+        admin.namespaces().unsubscribeNamespace(namespace, "other");
+        refused(412, () -> admin.namespaces().unsubscribeNamespace(namespace, "s"));
+        equal(List.of("s"), admin.topics().getSubscriptions(topic));
+        check(!admin.topics().getSubscriptions(topic + "p").contains("other"), "it is still on the partitions");
+        refused(404, () -> admin.namespaces().clearNamespaceBacklog(namespace + "-absent"));
+    }
+
+    public void unloadingANamespaceRedeliversWhatIsUnacked() throws Exception {
+        var consumer = consumer(Exclusive).subscribe();
+        publish(0, 2);
+        consumer.acknowledge(receive(consumer, 2).get(0));
+        admin.namespaces().unload(namespace);
+        expectOnly(List.of("1"), consumer);
+    }
+
+    public void partitionsAreShownAndTerminatedTogether() throws Exception {
+        admin.topics().createPartitionedTopic(topic, 2);
+        admin.topics().createSubscription(topic, "s", MessageId.earliest);
+        publish(0, 6);
+        var parts = admin.topics().getPartitionedInternalStats(topic);
+        equal(Set.of(topic + "-partition-0", topic + "-partition-1"), parts.partitions.keySet());
+        var first = parts.partitions.get(topic + "-partition-0");
+        equal(List.of(2, 3L, Set.of("s")), List.of(parts.metadata.partitions, first.numberOfEntries, first.cursors.keySet()));
+        Map<Integer, MessageId> last = admin.topics().terminatePartitionedTopic(topic);
+        equal(Set.of(0, 1), last.keySet());
+        check(last.get(0).toString().startsWith(first.lastConfirmedEntry + ":"), last + " is not " + first.lastConfirmedEntry);
+        fails(PulsarClientException.TopicTerminatedException.class, () -> producer().create());
+        admin.topics().createNonPartitionedTopic(topic + "2");
+        refused(405, () -> admin.topics().terminatePartitionedTopic(topic + "2"));
+    }
+
+    public void theBrokersStatsListEachTopic() throws Exception {
+        admin.topics().createSubscription(topic, "s", MessageId.earliest);
+        publish(0, 3);
+        eventually(List.of(3), () -> {
+            var own = new ObjectMapper().readTree(admin.brokerStats().getTopics()).path(namespace).findValues(topic);
+            return own.stream().map(stats -> stats.at("/subscriptions/s/msgBacklog").asInt()).toList();
+        });
+    }
+
+    public void aSubscriptionsPropertiesAreReplaced() throws Exception {
+        admin.topics().createPartitionedTopic(topic, 2);
+        admin.topics().createSubscription(topic, "s", MessageId.earliest, false, Map.of("team", "red"));
+        equal(Map.of("team", "red"), admin.topics().getSubscriptionProperties(topic, "s"));
+        admin.topics().updateSubscriptionProperties(topic, "s", Map.of("tier", "1"));
+        equal(Map.of("tier", "1"), admin.topics().getSubscriptionProperties(topic + "-partition-1", "s"));
+        admin.topics().updateSubscriptionProperties(topic, "s", Map.of());
+        equal(Map.of(), admin.topics().getSubscriptionProperties(topic, "s"));
+        refused(404, () -> admin.topics().getSubscriptionProperties(topic, "absent"));
     }
 
     public void anOperatorMovesACursor() throws Exception {
