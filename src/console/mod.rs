@@ -1,8 +1,8 @@
 //! The terminal console.
 //!
 //! State is in `app` and each screen's own fields; `update` changes it, and `view` draws it. Screens ask for slow
-//! work through effects, which `session` runs against any [`Control`]. Only this file and `terminal` do I/O on the
-//! terminal.
+//! work through effects, which `session` runs against any [`Control`], and `typeahead` holds the keys that wait for
+//! it. Only this file and `terminal` do I/O on the terminal.
 
 mod app;
 mod canvas;

@@ -106,7 +106,7 @@ impl App {
         if let Some(filter) = last.screen.filter().filter(|filter| !filter.is_empty()) {
             here = here.and(Tone::Key, "  /").and(Tone::Accent, filter);
         }
-        if last.is_loading && self.now.duration_since(last.opened).as_secs() >= 2 {
+        if last.is_loading && last.answered.is_none() && self.now.duration_since(last.opened).as_secs() >= 2 {
             here = here.and(Tone::Muted, "  loading…");
         }
         let mut room = Rect { width: area.width.saturating_sub(spot.width + 2), ..area };

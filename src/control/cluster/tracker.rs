@@ -209,6 +209,7 @@ fn state(
             ConsumerState::Outranked
         }
         Some(SubscriptionType::KeyShared) if subscription.undispatched() > 0 => ConsumerState::OtherKeys,
+        _ if consumer.unacked > 0 => ConsumerState::Working,
         _ => ConsumerState::CaughtUp,
     }
 }

@@ -250,6 +250,8 @@ pub struct Consumer {
 pub enum ConsumerState {
     #[strum(serialize = "receiving")]
     Receiving,
+    #[strum(serialize = "working")]
+    Working,
     #[default]
     #[strum(serialize = "caught up")]
     CaughtUp,
@@ -273,6 +275,7 @@ impl ConsumerState {
     pub fn explanation(self) -> &'static str {
         match self {
             Self::Receiving => "Messages are being dispatched to it.",
+            Self::Working => "It has yet to ack what it was sent, and there is nothing more to dispatch.",
             Self::CaughtUp => "Idle: there is nothing left to dispatch.",
             Self::NotAcking => "It holds the oldest unacked message, and has not acked it.",
             Self::UnackedLimit => "Idle: it holds as many unacked messages as the broker allows.",

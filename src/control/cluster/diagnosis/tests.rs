@@ -194,6 +194,7 @@ fn idle_consumers_say_why() {
         consumers[1].state
     };
     assert_eq!(states(|_| {}), ConsumerState::CaughtUp);
+    assert_eq!(states(|it| it.consumers[1].unacked = 3), ConsumerState::Working);
     assert_eq!(states(|it| it.consumers[1].priority = Some(1)), ConsumerState::Outranked);
     assert_eq!(states(|it| it.consumers[1].standing_by = true), ConsumerState::StandingBy);
     assert_eq!(states(|it| it.consumers[1].permits = 0), ConsumerState::NoPermits);
