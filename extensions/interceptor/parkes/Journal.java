@@ -14,7 +14,11 @@ import org.apache.pulsar.broker.service.Consumer;
 
 /** The newest events of every lane, in time order. Broker threads never take its lock. */
 final class Journal {
-    private static final long MAX_ACTOR_BYTES = 32 << 20;
+    /** For the actors and ack sets of the runs that are held, whose sizes clients choose. */
+    private static final long MAX_EXTRA_BYTES = 32 << 20;
+    /** Of unacked entries, over all subscriptions. Each takes about 110 bytes. */
+    private static final int MAX_RANGES = 200_000;
+    private static final int RUNS_BETWEEN_TRIMS = 20_000;
 
     /** The runs from some sequence number on, and the messages of each kind so far, whether held or not. */
     record Page(List<Run> runs, long end, long[] totals) {}
@@ -31,7 +35,8 @@ final class Journal {
     private final Run[] ring;
     private long start;
     private long end;
-    private long actorBytes;
+    private long extraBytes;
+    private long trimmedAt;
     private long actorCount;
 
     Journal(int capacity) {
@@ -82,6 +87,21 @@ final class Journal {
             }
         }
         resolved.forEach(this::append);
+        if (end - trimmedAt >= RUNS_BETWEEN_TRIMS) {
+            trimmedAt = end;
+            trimUnacked();
+        }
+    }
+
+    /** Takes from the subscriptions that have the most, so that one stuck consumer costs the others nothing. */
+    private void trimUnacked() {
+        int most = MAX_RANGES;
+        while (subscriptions.values().stream().mapToLong(Unacked::size).sum() > MAX_RANGES) {
+            most /= 2;
+            for (Unacked unacked : subscriptions.values()) {
+                unacked.trim(most);
+            }
+        }
     }
 
     private void resolve(Run run, List<Run> out) {
@@ -108,14 +128,14 @@ final class Journal {
     }
 
     private void append(Run run) {
-        while (end - start == ring.length || (actorBytes > MAX_ACTOR_BYTES && start < end)) {
+        while (end - start == ring.length || (extraBytes > MAX_EXTRA_BYTES && start < end)) {
             int oldest = (int) (start++ % ring.length);
             Actor actor = (Actor) ring[oldest].actor;
-            actorBytes -= --actor.uses == 0 ? actor.bytes : 0;
+            extraBytes -= ring[oldest].ackSetBytes() + (--actor.uses == 0 ? actor.bytes : 0);
             ring[oldest] = null;
         }
         Actor actor = (Actor) run.actor;
-        actorBytes += actor.uses++ == 0 ? actor.bytes : 0;
+        extraBytes += run.ackSetBytes() + (actor.uses++ == 0 ? actor.bytes : 0);
         totals[run.kind.ordinal()] += run.messages;
         ring[(int) (end++ % ring.length)] = run;
     }

@@ -38,6 +38,10 @@ final class Run {
         return this;
     }
 
+    int ackSetBytes() {
+        return ackSet == null ? 0 : ackSet.length * Long.BYTES;
+    }
+
     /** The same ack or redelivery request, about other entries. */
     Run piece(long ledger, long first, int entries, long messages) {
         Run piece = new Run(kind, actor, time).at(ledger, first, entries, messages);

@@ -7,8 +7,6 @@ import java.util.TreeMap;
 
 /** A subscription's dispatched entries that are not acked yet. Acks carry no counts, so these supply them. */
 final class Unacked {
-    private static final int MAX_RANGES = 16_384;
-
     private record Place(long ledger, long entry) implements Comparable<Place> {
         @Override
         public int compareTo(Place other) {
@@ -39,7 +37,15 @@ final class Unacked {
             within(from, new Place(run.ledger, range.end)).clear();
         }
         ranges.put(from, range);
-        while (ranges.size() > MAX_RANGES) {
+    }
+
+    int size() {
+        return ranges.size();
+    }
+
+    /** Forgets the oldest ranges beyond {@code most}. Their acks then count as one message an entry. */
+    void trim(int most) {
+        while (ranges.size() > most) {
             var oldest = ranges.pollFirstEntry();
             forgotten = new Place(oldest.getKey().ledger, oldest.getValue().end);
         }
