@@ -57,6 +57,9 @@ pub struct Context {
     /// One that `client.conf` holds itself.
     #[arg(skip)]
     pub(super) conf_token: Option<String>,
+    /// The hosts that `client.conf` lists after the first.
+    #[arg(skip)]
+    pub(super) spare_urls: Vec<String>,
 }
 
 /// A Parkes or an Apache Pulsar cluster that runs elsewhere.
@@ -145,15 +148,33 @@ impl Context {
     /// Whether a rollout would run in this process, as it does on an Apache Pulsar cluster.
     pub async fn drives_rollouts(&self) -> Result<bool> {
         let Some(url) = &self.admin_url else { return Ok(false) };
-        Ok(http::identify_with(&self.reach.tls(), url).await? == Server::Pulsar)
+        Ok(self.identify(url).await? == Server::Pulsar)
     }
 
     fn token(&self) -> Result<Option<String>> {
         Ok(self.token_file.as_deref().map(read).transpose()?.or_else(|| self.conf_token.clone()))
     }
 
+    async fn identify(&self, admin_url: &str) -> control::Result<Server> {
+        let tls = self.reach.tls();
+        let mut found = http::identify_with(&tls, admin_url).await;
+        for url in &self.spare_urls {
+            if found.is_err() {
+                found = http::identify_with(&tls, url).await.or(found);
+            }
+        }
+        found.map_err(|error| {
+            let advice = match (error.kind, error.reason.contains("peer certificate")) {
+                (ErrorKind::Unreachable, true) => "give its authority with --tls-trust-file, and a host that it names",
+                (ErrorKind::Unreachable, false) => "check that it runs, and that the URL has its HTTP or HTTPS port",
+                _ => return error,
+            };
+            control::Error::new(error.kind, format!("{error}; {advice}"))
+        })
+    }
+
     async fn remote(&self, admin_url: &str) -> Result<Remote> {
-        match http::identify_with(&self.reach.tls(), admin_url).await? {
+        match self.identify(admin_url).await? {
             Server::Parkes { service_url, read_only } => {
                 // It knows its port, but not the name by which it is reached from here.
                 let mut url = Url::parse(&service_url)?;
@@ -163,6 +184,7 @@ impl Context {
             Server::Pulsar => {
                 let target = Target {
                     admin_url: admin_url.to_owned(),
+                    spare_urls: self.spare_urls.clone(),
                     service_url: self.reach.service_url.clone(),
                     token: self.token()?,
                     tls: self.reach.tls(),

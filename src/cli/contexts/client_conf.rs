@@ -36,11 +36,11 @@ impl ClientConf {
         if self.use_key_store_tls == Some(true) {
             return Err("useKeyStoreTls is not supported; export the certificates as PEM files".into());
         }
-        // Of several hosts, one is enough: it redirects to the others.
-        let url = self.web_service_url.or(self.service_url);
-        let url = url.as_deref().and_then(|hosts| hosts.split(',').next()).map(parse_http_url).transpose();
+        let urls = self.web_service_url.or(self.service_url).map(|url| one_for_each_host(&url)).transpose();
+        let mut urls = urls.map_err(|cause| format!("webServiceUrl: {cause}"))?.into_iter().flatten();
         let mut saved = Saved {
-            admin_url: url.map_err(|cause| format!("webServiceUrl: {cause}"))?,
+            admin_url: urls.next(),
+            spare_urls: urls.collect(),
             reach: Reach {
                 service_url: self.broker_service_url,
                 tls_trust_file: self.tls_trust_certs_file_path.map(Into::into),
@@ -74,6 +74,13 @@ impl ClientConf {
         }
         Ok(saved)
     }
+}
+
+/// Pulsar's URLs can list hosts, as in `https://a:8443,b:8443/`. People repeat the scheme too.
+fn one_for_each_host(url: &str) -> Result<Vec<String>, String> {
+    let (scheme, _) = url.split_once("://").unwrap_or_default();
+    let hosts = url.split(',').map(|host| host.split_once("://").map_or(host, |(_, host)| host).trim());
+    hosts.map(|host| parse_http_url(&format!("{scheme}://{host}"))).collect()
 }
 
 /// Pulsar takes them as a JSON object, or as `key:value,key:value`.
@@ -110,7 +117,8 @@ mod tests {
         let saved = parse(
             "\u{feff}# c\r\nwebServiceUrl=https://a:8443,b:8443/\r\nauthPlugin=\r\ntlsEnableHostnameVerification=FALSE \r\n",
         );
-        let Saved { admin_url, reach, token, .. } = saved.unwrap();
+        let Saved { admin_url, spare_urls, reach, token, .. } = saved.unwrap();
+        assert_eq!(spare_urls, ["https://b:8443"]);
         assert_eq!((admin_url.as_deref(), reach.tls_skip_name_check, token), (Some("https://a:8443"), true, None));
     }
 

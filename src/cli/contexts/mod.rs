@@ -78,6 +78,8 @@ impl Reach {
 #[serde(default, rename_all = "camelCase")]
 struct Saved {
     admin_url: Option<String>,
+    #[serde(skip)]
+    spare_urls: Vec<String>,
     token_file: Option<PathBuf>,
     #[serde(skip)]
     token: Option<String>,
@@ -117,12 +119,14 @@ impl Context {
         Ok(self)
     }
 
-    fn fill_from(&mut self, Saved { admin_url, token_file, token, read_only, reach }: Saved) {
+    fn fill_from(&mut self, Saved { admin_url, spare_urls, token_file, token, read_only, reach }: Saved) {
         fn fill<T>(given: &mut Option<T>, saved: Option<T>) {
             *given = given.take().or(saved);
         }
         let own = &mut self.reach;
-        fill(&mut self.admin_url, admin_url);
+        if self.admin_url.is_none() {
+            (self.admin_url, self.spare_urls) = (admin_url, spare_urls);
+        }
         fill(&mut self.conf_token, token.filter(|_| self.token_file.is_none()));
         fill(&mut self.token_file, token_file);
         fill(&mut own.client_conf, reach.client_conf);
@@ -158,7 +162,7 @@ impl Context {
             path.metadata().wrap_err_with(|| format!("cannot read {}", path.display()))?;
             *path = std::path::absolute(&path)?;
         }
-        Ok(Saved { admin_url, token_file, token: None, read_only, reach })
+        Ok(Saved { admin_url, token_file, read_only, reach, ..Saved::default() })
     }
 }
 

@@ -1,5 +1,7 @@
 //! Requests to Pulsar's admin API.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -26,7 +28,10 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 #[derive(Clone)]
 pub struct Admin {
     pub http: reqwest::Client,
-    pub url: Url,
+    /// Any of these will do. There is at least one.
+    urls: Arc<[Url]>,
+    /// Which of them answered last.
+    current: Arc<AtomicUsize>,
     token: Option<String>,
     read_only: bool,
 }
@@ -35,9 +40,11 @@ impl Admin {
     pub fn new(target: &Target) -> Result<Self> {
         // reqwest would follow a redirect to another broker, but without the token.
         let builder = web_client(&target.tls).map_err(Error::invalid)?.no_proxy().redirect(redirect::Policy::none());
+        let urls = [&target.admin_url].into_iter().chain(&target.spare_urls).map(|url| url.parse());
         Ok(Self {
             http: builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT).build().map_err(Error::failed)?,
-            url: target.admin_url.parse().map_err(Error::invalid)?,
+            urls: urls.collect::<Result<_, url::ParseError>>().map_err(Error::invalid)?,
+            current: Arc::default(),
             token: target.token.clone(),
             read_only: target.read_only,
         })
@@ -45,11 +52,15 @@ impl Admin {
 
     /// The same credentials, at one broker.
     pub fn at(&self, url: Url) -> Self {
-        Self { url, ..self.clone() }
+        Self { urls: [url].into(), current: Arc::default(), ..self.clone() }
+    }
+
+    pub fn url(&self) -> &Url {
+        &self.urls[self.current.load(Ordering::Relaxed)]
     }
 
     pub fn place(&self) -> &str {
-        self.url.as_str().trim_end_matches('/')
+        self.url().as_str().trim_end_matches('/')
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -81,27 +92,48 @@ impl Admin {
         if self.read_only && method != Method::GET {
             return Err(Error::read_only());
         }
-        let mut url = Url::parse(&format!("{}{path}", self.place())).map_err(Error::invalid)?;
-        for _ in 0..=MAX_REDIRECTS {
-            let mut request = self.http.request(method.clone(), url.clone());
-            if let Some(token) = &self.token {
-                request = request.bearer_auth(token);
-            }
-            let origin = url.origin().ascii_serialization();
-            let response = fill(request).send().await.map_err(|error| unreachable(&origin, &error))?;
+        let request = |url: Url| {
+            let request = self.http.request(method.clone(), url);
+            fill(self.token.iter().fold(request, RequestBuilder::bearer_auth))
+        };
+        let mut response = self.send_to_any(path, &request).await?;
+        for _ in 0..MAX_REDIRECTS {
+            let url = response.url();
             let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
             match location.and_then(|location| url.join(location.to_str().ok()?).ok()) {
                 Some(next) if url.scheme() == "https" && next.scheme() != "https" => {
-                    let next = next.origin().ascii_serialization();
+                    let (origin, next) = (origin(url), origin(&next));
                     return Err(Error::failed(format!("{origin} redirects to {next}, which would drop TLS")));
                 }
-                Some(next) => url = next,
+                Some(next) => {
+                    let sent = request(next.clone()).send().await;
+                    response = sent.map_err(|error| unreachable(&origin(&next), &error))?;
+                }
                 None if response.status().is_success() => return Ok(response),
                 None => return Err(refusal(response).await),
             }
         }
         Err(Error::failed(format!("the brokers keep redirecting {path}; a bundle may be moving, so try again")))
     }
+
+    /// Goes on to the next URL only if there was no connection, so that no change is sent twice.
+    async fn send_to_any(&self, path: &str, request: impl Fn(Url) -> RequestBuilder) -> Result<Response> {
+        let (mut index, mut untried) = (self.current.load(Ordering::Relaxed), self.urls.len() - 1);
+        loop {
+            let base = self.urls[index].as_str().trim_end_matches('/');
+            match request(Url::parse(&format!("{base}{path}")).map_err(Error::invalid)?).send().await {
+                Err(error) if error.is_connect() && untried > 0 => {
+                    (index, untried) = ((index + 1) % self.urls.len(), untried - 1);
+                    self.current.store(index, Ordering::Relaxed);
+                }
+                sent => return sent.map_err(|error| unreachable(base, &error)),
+            }
+        }
+    }
+}
+
+fn origin(url: &Url) -> String {
+    url.origin().ascii_serialization()
 }
 
 async fn refusal(response: Response) -> Error {

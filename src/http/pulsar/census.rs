@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
 use url::Url;
 
-use super::admin::{Admin, IN_FLIGHT, optional};
+use super::admin::{Admin, IN_FLIGHT, optional, step};
 use crate::control::{Error, Result};
 use crate::wire::TopicName;
+
+const USUAL_TLS_PORT: u16 = 6651;
 
 /// What the broker behind the admin URL says of itself.
 pub struct About {
@@ -30,8 +33,17 @@ impl About {
     }
 
     /// Java prints a port as `Optional[6650]`.
-    pub fn port(&self, key: &str) -> Option<u16> {
+    fn port(&self, key: &str) -> Option<u16> {
         self.setting(key).trim_matches(|it: char| !it.is_ascii_digit()).parse().ok()
+    }
+
+    /// The brokers' port on the host of `admin_url`, with TLS if that has it.
+    pub fn service_url(&self, admin_url: &Url) -> String {
+        let host = admin_url.host_str().unwrap_or_default();
+        match (self.port("brokerServicePort"), self.port("brokerServicePortTls")) {
+            (Some(port), _) if admin_url.scheme() != "https" => format!("pulsar://{host}:{port}"),
+            (_, port) => format!("pulsar+ssl://{host}:{}", port.unwrap_or(USUAL_TLS_PORT)),
+        }
     }
 
     /// Major and minor.
@@ -70,21 +82,35 @@ pub async fn lists(admin: &Admin, paths: Vec<String>) -> Result<Vec<Vec<String>>
     stream::iter(paths).map(list).buffered(IN_FLIGHT).try_collect().await
 }
 
-pub async fn brokers(admin: &Admin, about: &About) -> Result<Vec<Url>> {
-    let ids: Vec<String> = admin.get(&format!("/admin/v2/brokers/{}", about.name)).await?;
+async fn brokers(admin: &Admin, about: &About) -> Result<Vec<Url>> {
+    let path = format!("/admin/v2/brokers/{}", step(&about.name));
+    let ids: Vec<String> = admin.get(&path).await?;
     if ids.len() <= 1 {
         // Its own name may mean nothing from here, as in a container.
-        return Ok(vec![admin.url.clone()]);
+        return Ok(vec![admin.url().clone()]);
     }
-    let url = |id: &String| {
-        let mut url = Url::parse(&format!("{}://{id}", admin.url.scheme())).ok()?;
+    let scheme = admin.url().scheme();
+    let url = |id: String| {
+        let mut url = Url::parse(&format!("{scheme}://{id}")).ok()?;
         // A broker that has both ports is named after the plain one.
-        if url.scheme() == "https" && about.port("webServicePort").is_some() {
+        if scheme == "https" && about.port("webServicePort").is_some() {
             url.set_port(about.port("webServicePortTls")).ok()?;
         }
-        Some(url)
+        Some((url, id))
     };
-    Ok(ids.iter().filter_map(url).collect())
+    let mut urls = Vec::new();
+    for (url, ids) in ids.into_iter().filter_map(url).into_group_map() {
+        if ids.len() == 1 {
+            urls.push(url);
+            continue;
+        }
+        // Brokers on one host cannot have the same TLS port. A redirect to each tells its own.
+        for id in ids {
+            let reply = admin.fetch(&format!("{path}/{id}/ownedNamespaces")).await;
+            urls.extend(reply.ok().and_then(|reply| reply.url().join("/").ok()));
+        }
+    }
+    Ok(urls.into_iter().sorted().dedup().collect())
 }
 
 /// False for the topics that Pulsar keeps for itself.

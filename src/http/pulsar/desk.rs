@@ -27,6 +27,8 @@ use crate::storage;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(25);
+const BUSY: &str = "another Parkes is changing this cluster; wait for it, or end it and then give `parkes rollout` \
+    --resume or --abort";
 
 pub struct Desk {
     folder: PathBuf,
@@ -76,7 +78,7 @@ impl Desk {
                 Err(TryLockError::Error(error)) => return Err(failed(error)),
                 Err(TryLockError::WouldBlock) if Instant::now() < deadline => tokio::time::sleep(RETRY).await,
                 Err(TryLockError::WouldBlock) => {
-                    return Err(Error::conflict("another Parkes is changing this cluster; wait for it, or stop it"));
+                    return Err(Error::conflict(BUSY));
                 }
             }
         }
@@ -132,7 +134,11 @@ impl Changes for Pulsar {
     async fn rollout(&self, id: Option<u64>) -> Result<Option<RolloutStatus>> {
         let held = self.desk.held.lock().upgrade();
         let ended = || self.desk.ended.lock().clone().filter(|status| id.is_none_or(|id| id == status.id));
-        Ok(held.and_then(|held| held.manager.rollout(id)).or_else(ended))
+        match held.and_then(|held| held.manager.rollout(id)).or_else(ended) {
+            // There is none only if no other process has the folder.
+            None => Ok(self.desk.hold().await?.manager.rollout(id)),
+            own => Ok(own),
+        }
     }
 
     async fn pause_rollout(&self) -> Result<RolloutStatus> {

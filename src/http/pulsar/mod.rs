@@ -15,6 +15,8 @@ mod traffic;
 use std::path::Path;
 use std::sync::Arc;
 
+use url::Url;
+
 use self::admin::{Admin, step};
 use self::census::About;
 use self::desk::Desk;
@@ -28,6 +30,8 @@ use crate::control::{Error, Result};
 #[derive(Clone, Default)]
 pub struct Target {
     pub admin_url: String,
+    /// Other brokers, for when that one cannot be reached.
+    pub spare_urls: Vec<String>,
     /// By default, the admin URL's host with the brokers' port.
     pub service_url: Option<String>,
     pub token: Option<String>,
@@ -51,20 +55,12 @@ impl Pulsar {
     /// The cluster's defaults and history go in a folder of their own under `data_dir`.
     pub async fn connect(target: Target, data_dir: &Path) -> Result<Self> {
         let admin = Admin::new(&target)?;
+        let first_url = admin.url().clone();
         let about = Arc::new(About::ask(&admin).await?);
-        let (host, port) = (admin.url.host_str().unwrap_or_default(), admin.url.port_or_known_default().unwrap_or(0));
-        let service_url = target.service_url.clone().unwrap_or_else(|| {
-            let is_secure = admin.url.scheme() == "https";
-            match (about.port("brokerServicePort"), about.port("brokerServicePortTls")) {
-                (Some(port), _) if !is_secure => format!("pulsar://{host}:{port}"),
-                (_, port) => format!("pulsar+ssl://{host}:{}", port.unwrap_or(6651)),
-            }
-        });
+        let service_url = target.service_url.clone().unwrap_or_else(|| about.service_url(admin.url()));
         let client = Client::builder(&service_url).tls(target.tls.clone());
         let client = target.token.iter().fold(client, ClientBuilder::token).build().map_err(Error::invalid)?;
-        // Names alone would not do: every standalone cluster has the same one.
-        let place = step(&format!("{host}-{port}{}", admin.url.path().trim_end_matches('/')));
-        let folder = data_dir.join("clusters").join(format!("{}@{place}", step(&about.name)));
+        let folder = data_dir.join("clusters").join(folder_name(&about.name, &first_url));
 
         let monitor = Monitor::new(admin, about);
         let registry = Registry::new(monitor.clone(), &folder);
@@ -76,4 +72,10 @@ impl Pulsar {
     pub fn name(&self) -> &str {
         &self.monitor.about.name
     }
+}
+
+/// The cluster's name alone would not do: every standalone has the same one.
+fn folder_name(cluster: &str, url: &Url) -> String {
+    let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(0));
+    format!("{}@{}", step(cluster), step(&format!("{host}-{port}{}", url.path().trim_end_matches('/'))))
 }

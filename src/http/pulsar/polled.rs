@@ -9,11 +9,14 @@ use crate::control::Result;
 
 /// An answer serves for this many times as long as it took, so that a large cluster is not asked for more.
 const REST: u32 = 10;
+/// One answer that was slow, as from a broker that hung, does not stop the polling for longer than this.
+const LONGEST_REST: Duration = Duration::from_secs(60);
 /// An answer that is overdue by this much is not shown while the next is on its way.
 const STALE: Duration = Duration::from_secs(5);
 
 pub struct Polled<T> {
     least_rest: Duration,
+    rests_longer: bool,
     turn: Arc<tokio::sync::Mutex<()>>,
     kept: Arc<Mutex<Option<Kept<T>>>>,
 }
@@ -25,12 +28,17 @@ struct Kept<T> {
 
 /// When to ask again for what was asked for at `started`, and has just come.
 pub fn next_due(started: Instant, least_rest: Duration) -> Instant {
-    started + least_rest.max(started.elapsed() * REST)
+    started + least_rest.max((started.elapsed() * REST).min(started.elapsed() + LONGEST_REST))
 }
 
 impl<T: Send + Sync + 'static> Polled<T> {
     pub fn every(least_rest: Duration) -> Self {
-        Self { least_rest, turn: Arc::default(), kept: Arc::default() }
+        Self { least_rest, rests_longer: true, turn: Arc::default(), kept: Arc::default() }
+    }
+
+    /// For work that paces its costly parts itself, and is due again however long it took.
+    pub fn steady(period: Duration) -> Self {
+        Self { rests_longer: false, ..Self::every(period) }
     }
 
     /// The kept answer. `ask` runs if that is due: in the background, unless there is nothing fit to show.
@@ -42,12 +50,16 @@ impl<T: Send + Sync + 'static> Polled<T> {
         if let Some(answer) = kept(Duration::ZERO) {
             return answer;
         }
-        let (slot, least_rest) = (self.kept.clone(), self.least_rest);
+        let (slot, least_rest, rests_longer) = (self.kept.clone(), self.least_rest, self.rests_longer);
         let renew = async move {
             let started = Instant::now();
             let answer = ask.await.map(Arc::new);
-            // A wait for a broker that is down says nothing about the cluster's size.
-            let due = if answer.is_ok() { next_due(started, least_rest) } else { Instant::now() + least_rest };
+            let due = match answer {
+                Ok(_) if rests_longer => next_due(started, least_rest),
+                Ok(_) => (started + least_rest).max(Instant::now() + least_rest / 2),
+                // A wait for a broker that is down says nothing about the cluster's size.
+                Err(_) => Instant::now() + least_rest,
+            };
             *slot.lock() = Some(Kept { answer: answer.clone(), due });
             answer
         };

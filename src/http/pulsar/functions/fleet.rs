@@ -18,8 +18,8 @@ use crate::control::{Error, Result};
 use crate::defaults::{Output, Resolved, Review, Sample, Setting, Settings};
 use crate::http::pulsar::admin::{optional, topic_path};
 use crate::http::pulsar::entries;
-use crate::http::pulsar::topics::monitor::Detail;
 use crate::http::pulsar::topics::stats::{ClientStats, count};
+use crate::http::pulsar::topics::watched::Detail;
 use crate::node::changes::{describe, member};
 use crate::wire::{Entry, TopicName};
 
@@ -28,32 +28,6 @@ const SAMPLED_ENTRIES: usize = 96;
 /// Pulsar gives a hung instance 10 s, and Kubernetes may have to start a pod.
 const RESTART_PATIENCE: Duration = Duration::from_secs(120);
 const RESTART_POLL: Duration = Duration::from_millis(100);
-
-/// Makes totals that only rise out of counters that an update, or a topic's move, sets back.
-#[derive(Default)]
-pub struct Odometer {
-    total: Reading,
-    /// Calls, errors, and acked input entries.
-    last: Option<(u64, u64, i64)>,
-}
-
-impl Odometer {
-    fn advance(&mut self, (received, errors, acked): (u64, u64, i64), call_ms: f64) -> Reading {
-        let (old_received, old_errors, old_acked) =
-            self.last.replace((received, errors, acked)).unwrap_or((0, 0, acked));
-        let rise = |now: u64, before| now.checked_sub(before).unwrap_or(now);
-        let completed = count(acked - old_acked);
-        self.total.received += rise(received, old_received);
-        self.total.errors += rise(errors, old_errors);
-        self.total.completed += completed;
-        self.total.latency_micros += (completed as f64 * call_ms * 1000.0) as u64;
-        self.total
-    }
-
-    fn restarted(&mut self) {
-        self.last = self.last.map(|(_, _, acked)| (0, 0, acked));
-    }
-}
 
 pub struct ClusterFleet(pub Arc<Registry>);
 
@@ -257,20 +231,5 @@ impl Fleet for ClusterFleet {
 
     fn outlives_parkes(&self) -> bool {
         true
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn totals_rise_through_a_restart_even_if_the_new_counters_have_overtaken_the_old() {
-        let mut odometer = Odometer::default();
-        odometer.advance((10, 1, -40), 1.0);
-        odometer.restarted();
-        let Reading { received, errors, completed, .. } = odometer.advance((25, 2, -15), 1.0);
-        assert_eq!((received, errors, completed), (35, 3, 25));
-        assert_eq!(odometer.advance((3, 0, -90), 1.0).received, 38);
     }
 }

@@ -2,6 +2,7 @@
 
 mod fleet;
 mod limits;
+mod odometer;
 mod origins;
 mod registry;
 mod status;

@@ -12,14 +12,14 @@ use reqwest::Method;
 use reqwest::multipart::{Form, Part};
 use serde_json::{Map, Value};
 
-use super::fleet::Odometer;
+use super::odometer::Odometer;
 use super::origins::{Origins, Record, Records};
 use super::status::{Stats, Status};
 use super::stock::{Stock, lenient};
 use crate::control::cluster::{Code, Finding};
 use crate::control::functions::{Function, FunctionConfig, FunctionName, FunctionView, Health, Package, Runtime};
 use crate::control::{Error, ErrorKind, Result};
-use crate::defaults::{FunctionProducer, Resolved, Setting, Settings};
+use crate::defaults::{FunctionProducer, Resolved, Setting};
 use crate::http::pulsar::admin::{IN_FLIGHT, optional, step};
 use crate::http::pulsar::census::lists;
 use crate::http::pulsar::polled::Polled;
@@ -48,7 +48,13 @@ pub struct Live {
     pub drifted: BTreeSet<Setting>,
 }
 
-type Fetched = (FunctionName, Map<String, Value>, Status, Stats);
+struct Fetched {
+    name: FunctionName,
+    stored: Map<String, Value>,
+    /// It comes from the function's own workers, which may be down.
+    status: Result<Status>,
+    stats: Stats,
+}
 
 pub fn path(name: &FunctionName) -> String {
     format!("/admin/v3/functions/{}/{}/{}", step(&name.tenant), step(&name.namespace), step(&name.name))
@@ -113,6 +119,7 @@ impl Registry {
     /// As it is now.
     pub async fn find(&self, name: &FunctionName) -> Result<Option<Live>> {
         let Some(fetched) = self.fetch(name.clone()).await? else { return Ok(None) };
+        fetched.status.as_ref().map_err(Error::clone)?;
         self.origins.edit(|records| Some(self.live(fetched, records)))
     }
 
@@ -147,9 +154,11 @@ impl Registry {
         let mut named = FunctionConfig::default();
         named.set_name(name);
         config.extend(named.fields());
-        self.origins.edit(|records| {
+        let before = self.origins.edit(|records| {
+            let before = records.get(name).cloned();
             let record = records.entry(name.clone()).or_insert_with(|| Record::first_sight(settings.values));
             record.intended = Some(settings.clone());
+            before
         })?;
         let form = || {
             let file = |it: &Package| Part::bytes(it.content.0.clone()).file_name(it.file_name.clone());
@@ -158,18 +167,24 @@ impl Registry {
         };
         let sent = self.monitor.admin.send(method, &path(name), |request| request.multipart(form())).await;
         self.expire().await;
-        match sent {
-            Err(error) if !error.reason.contains("Update contains no change") => return Err(error),
-            _ => {}
+        if let Some(error) = sent.err().filter(|error| !error.reason.contains("Update contains no change")) {
+            // After any other failure, Pulsar may have stored it all the same.
+            if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Unauthorized) {
+                self.origins.edit(|records| match before {
+                    Some(before) => records.insert(name.clone(), before),
+                    None => records.remove(name),
+                })?;
+            }
+            return Err(error);
         }
         let live = self.get(name).await?;
-        let stored: &Settings = &live.producer().settings.values;
+        let stored = live.producer().settings.values;
         match stored.changed_from(&settings.values).iter().next() {
             Some((setting, value)) => Err(Error::failed(format!(
                 "Pulsar reported success, but stored {setting} as {value}, not {}",
                 settings.values.get(setting)
             ))),
-            None => Ok(live.clone()),
+            None => Ok(live),
         }
     }
 
@@ -177,7 +192,10 @@ impl Registry {
         let (started, census) = (now_us(), self.monitor.census().await?);
         let paths = census.namespaces.iter().map(|namespace| format!("/admin/v3/functions/{namespace}")).collect();
         let lists = lists(&self.monitor.admin, paths).await.map_err(|error| match error.kind {
-            ErrorKind::Conflict => Error::unsupported(format!("this cluster has no function worker. {error}")),
+            ErrorKind::Conflict => Error::unsupported(format!(
+                "{} serves no functions; give the URL of a broker or proxy that does. {error}",
+                self.monitor.admin.place()
+            )),
             _ => error,
         })?;
         let of_namespace = |(namespace, names): (&String, Vec<String>)| {
@@ -198,14 +216,14 @@ impl Registry {
 
     async fn fetch(&self, name: FunctionName) -> Result<Option<Fetched>> {
         let (admin, path) = (&self.monitor.admin, path(&name));
-        let Some(config) = optional(admin.get(&path).await)? else { return Ok(None) };
-        let Some(status) = optional(admin.get(&format!("{path}/status")).await)? else { return Ok(None) };
+        let Some(stored) = optional(admin.get(&path).await)? else { return Ok(None) };
+        let Some(status) = optional(admin.get(&format!("{path}/status")).await).transpose() else { return Ok(None) };
         // A function whose instances are not assigned yet has no stats.
         let stats = admin.get(&format!("{path}/stats")).await.unwrap_or_default();
-        Ok(Some((name, config, status, stats)))
+        Ok(Some(Fetched { name, stored, status, stats }))
     }
 
-    fn live(&self, (name, stored, status, stats): Fetched, records: &mut Records) -> Live {
+    fn live(&self, Fetched { name, stored, status, stats }: Fetched, records: &mut Records) -> Live {
         let mut fields = stored.clone();
         let producer = fields.remove("producerConfig").and_then(|it| it.as_object().cloned()).unwrap_or_default();
         let mut config = lenient::<FunctionConfig>(fields).masked();
@@ -216,7 +234,7 @@ impl Registry {
         let producer = FunctionProducer { settings, tuning };
         config.producer_config = Some(producer.to_config());
         config.forward_source_message_property.get_or_insert(false);
-        let status = status.view(&name, &stats);
+        let status = status.unwrap_or_else(|error| Status::unknown(&error)).view(&name, &stats);
         let function = Function { name, id: record.id, config, producer, stopped: status.health == Health::Stopped };
         Live { view: FunctionView { function, status }, stock, stored, known: record.settings.clone(), drifted }
     }

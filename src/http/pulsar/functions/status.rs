@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use crate::control::Error;
 use crate::control::functions::{Counters, Failure, FunctionName, FunctionStatus, Health, InstanceStatus};
 
 /// A function that has failed this often, and on its last call too, is not just passing over bad input.
@@ -87,6 +88,12 @@ impl From<&Totals> for Counters {
 }
 
 impl Status {
+    /// Shows as one instance that is down for this reason.
+    pub fn unknown(why: &Error) -> Self {
+        let status = Instance { error: Some(format!("its status cannot be read. {why}")), ..Instance::default() };
+        Self { instances: vec![Numbered { instance_id: 0, status }] }
+    }
+
     pub fn view(self, name: &FunctionName, stats: &Stats) -> FunctionStatus {
         let mut instances: Vec<_> = self.instances.into_iter().map(|it| instance(it, stats)).collect();
         instances.sort_by_key(|instance| instance.id);

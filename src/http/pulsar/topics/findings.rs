@@ -3,8 +3,9 @@
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
-use super::monitor::{Detail, State};
+use super::monitor::State;
 use super::stats::{InternalStats, time};
+use super::watched::Detail;
 use crate::control::cluster::figures::{age, counted};
 use crate::control::cluster::{Code, Consumer, Finding, Subscription, SubscriptionType};
 use crate::control::functions::{FunctionView, Guarantee};

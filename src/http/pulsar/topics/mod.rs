@@ -5,12 +5,14 @@ mod glance;
 pub mod monitor;
 mod snapshot;
 pub mod stats;
+pub mod watched;
 
 use async_trait::async_trait;
 use reqwest::Method;
 use serde_json::json;
 
-use self::monitor::{Detail, ROUND, State};
+use self::monitor::{ROUND, State};
+use self::watched::Detail;
 use super::Pulsar;
 use super::admin::{topic_path, twice};
 use crate::client::Outgoing;
@@ -95,7 +97,7 @@ impl Cluster for Pulsar {
         self.monitor.expire(true).await;
         self.monitor.look(|_| ()).await?;
         tokio::time::sleep(ROUND).await;
-        tokio::join!(self.monitor.expire(true), self.registry.expire());
+        tokio::join!(self.monitor.expire(true), self.registry.expire(), self.feed.check());
         self.diagnosed(|_, findings, _| findings).await
     }
 

@@ -9,33 +9,29 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
+use itertools::Itertools;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::glance::{Glance, Metrics, bulk_stats};
 use super::snapshot::{self, Meters};
-use super::stats::{InternalStats, TopicStats};
+use super::stats::TopicStats;
+use super::watched::{BULK_STATS, Detail, Watched};
 use crate::control::cluster::Tracker;
 use crate::control::cluster::figures::counted;
 use crate::control::{Error, Result};
-use crate::http::pulsar::admin::{Admin, IN_FLIGHT, optional, topic_path};
+use crate::http::pulsar::admin::{Admin, IN_FLIGHT, optional};
 use crate::http::pulsar::census::{About, Census};
 use crate::http::pulsar::polled::{Polled, next_due};
 use crate::wire::TopicName;
 
 pub const ROUND: Duration = Duration::from_millis(950);
 const CENSUS: Duration = Duration::from_secs(10);
-/// How often Pulsar renews `broker-stats/topics`.
-const BULK_STATS: Duration = Duration::from_secs(60);
 /// How long a topic stays in focus after a screen has asked for it.
 const FOCUS: Duration = Duration::from_secs(3);
-/// A topic that is not in focus is detailed at most this often.
-const DETAIL: Duration = Duration::from_millis(1800);
 /// How many topics one round details, and one that a diagnosis has asked for.
 const DETAILS: usize = 32;
 const THOROUGH_DETAILS: usize = 1000;
-/// A topic that may be stuck comes up this many times as often as another.
-const URGENCY: u32 = 10;
 
 pub struct Monitor {
     pub admin: Admin,
@@ -59,65 +55,9 @@ pub struct State {
     bulk_stats_due: Option<Instant>,
 }
 
-pub struct Watched {
-    pub glance: Glance,
-    pub read: Instant,
-    /// False if the glance is from `broker-stats/topics`, so that the topic may have been unloaded since.
-    is_live: bool,
-    pub detail: Option<Detail>,
-}
-
-#[derive(Clone)]
-pub struct Detail {
-    pub stats: TopicStats,
-    /// Absent for a non-persistent topic, and in stats that came in bulk.
-    pub internal: Option<InternalStats>,
-    /// As they were at the detail before.
-    pub earlier: Option<InternalStats>,
-    pub read: Instant,
-    pub is_from_bulk: bool,
-}
-
-impl Detail {
-    /// Loads the topic.
-    pub async fn read(admin: &Admin, topic: &TopicName) -> Result<Self> {
-        let path = topic_path(topic);
-        let query =
-            if topic.is_persistent() { "?getEarliestTimeInBacklog=true&subscriptionBacklogSize=true" } else { "" };
-        let stats = admin.get(&format!("{path}/stats{query}")).await?;
-        let read = Instant::now();
-        let internal =
-            if topic.is_persistent() { Some(admin.get(&format!("{path}/internalStats")).await?) } else { None };
-        Ok(Self { stats, internal, earlier: None, read, is_from_bulk: false })
-    }
-}
-
-impl Watched {
-    /// How overdue its detail is, if it may be asked for now.
-    fn urgency(&self, is_in_focus: bool, has_just_been_seen: bool) -> Option<Duration> {
-        let detail = self.detail.as_ref().filter(|detail| !detail.is_from_bulk);
-        let before = detail.map(|detail| Glance::from(&detail.stats));
-        let has_changed = before.as_ref().is_none_or(|before| before.differs(&self.glance));
-        let is_safe = self.glance.has_clients() || (has_changed && has_just_been_seen && self.is_live);
-        if !is_safe {
-            return None;
-        }
-        let age = detail.map_or(BULK_STATS, |detail| detail.read.elapsed());
-        let may_be_stuck = self.glance.subscriptions.iter().any(|(name, now)| {
-            let then = before.as_ref().and_then(|before| before.subscriptions.get(name));
-            now.backlog > now.delayed && then.is_none_or(|then| then.advanced_ms == now.advanced_ms)
-        });
-        match is_in_focus {
-            true => Some(Duration::MAX),
-            false if may_be_stuck && has_just_been_seen => Some(age * URGENCY),
-            false => Some(age).filter(|age| has_just_been_seen && (*age >= DETAIL || !self.glance.has_clients())),
-        }
-    }
-}
-
 impl Monitor {
     pub fn new(admin: Admin, about: Arc<About>) -> Arc<Self> {
-        let (census, rounds) = (Polled::every(CENSUS), Polled::every(ROUND));
+        let (census, rounds) = (Polled::every(CENSUS), Polled::steady(ROUND));
         Arc::new(Self { admin, about, census, rounds, state: Mutex::default() })
     }
 
@@ -167,6 +107,12 @@ impl Monitor {
         self.look(parts).await
     }
 
+    /// How many partitions of this topic no broker has loaded.
+    pub async fn unloaded_parts(self: &Arc<Self>, topic: &TopicName) -> Result<usize> {
+        let (census, loaded) = (self.census().await?, self.loaded_parts(topic).await?);
+        Ok(census.topics.iter().filter(|it| it.base() == *topic && loaded.binary_search(it).is_err()).count())
+    }
+
     /// The present details of [`Self::loaded_parts`].
     pub async fn details(self: &Arc<Self>, topic: &TopicName) -> Result<Vec<(TopicName, Detail)>> {
         self.details_of(self.loaded_parts(topic).await?).await
@@ -192,13 +138,16 @@ impl Monitor {
     async fn round(self: Arc<Self>) -> Result<()> {
         let census = self.census().await?;
         let is_due = self.state.lock().glance_due.is_none_or(|due| due <= Instant::now());
-        if is_due {
-            self.glance(&census).await?;
-        }
+        let started = Instant::now();
+        let is_whole = !is_due || self.glance(&census).await?;
         let wanted = self.state.lock().wanted_details(is_due);
         let details = self.read_details(wanted).await;
 
         let mut state = self.state.lock();
+        if is_due {
+            // A wait for a broker that is down says nothing about the cluster's size.
+            state.glance_due = Some(if is_whole { next_due(started, ROUND) } else { Instant::now() + CENSUS });
+        }
         for (topic, detail) in details {
             // One that cannot be read, as while it moves to another broker, keeps what it had.
             if let (Some(watched), Ok(detail)) = (state.loaded.get_mut(&topic), detail) {
@@ -216,17 +165,17 @@ impl Monitor {
         Ok(())
     }
 
-    async fn glance(&self, census: &Census) -> Result<()> {
+    /// Returns whether every broker answered.
+    async fn glance(&self, census: &Census) -> Result<bool> {
         let started = Instant::now();
         let wants_clients = self.state.lock().bulk_stats_due.is_none_or(|due| due <= started);
         let read = |url| self.read_broker(self.admin.at(url), wants_clients);
         let replies: Vec<_> = stream::iter(census.brokers.clone()).map(read).buffered(IN_FLIGHT).collect().await;
-        let (mut replies, failures): (Vec<_>, Vec<Error>) = itertools::Itertools::partition_result(replies.into_iter());
+        let (mut replies, failures): (Vec<_>, Vec<Error>) = replies.into_iter().partition_result();
         let mut notes = Vec::from_iter(failures.first().map(|error| {
             let brokers = counted(failures.len() as u64, "broker");
             format!("The topics of {brokers} show as not loaded: {error}")
         }));
-        let due = if failures.is_empty() { next_due(started, ROUND) } else { Instant::now() + CENSUS };
         if replies.is_empty() {
             // Behind a proxy, this is one broker's answer.
             replies.push(self.read_broker(self.admin.clone(), true).await?);
@@ -238,7 +187,7 @@ impl Monitor {
         let mut state = self.state.lock();
         let mut before = std::mem::take(&mut state.loaded);
         let latencies = replies.iter().filter_map(|(metrics, _)| metrics.as_ref()?.receipt_seconds);
-        (state.receipt_seconds, state.notes, state.glance_due) = (latencies.reduce(f64::max), notes, Some(due));
+        (state.receipt_seconds, state.notes) = (latencies.reduce(f64::max), notes);
         if replies.iter().any(|(_, bulk)| !bulk.is_empty()) {
             state.bulk_stats_due = Some(started + BULK_STATS);
         }
@@ -265,7 +214,7 @@ impl Monitor {
                 }
             }
         }
-        Ok(())
+        Ok(failures.is_empty())
     }
 
     /// A broker's metrics, and its bulk stats if it has no metrics, or too many topics to detail them all.

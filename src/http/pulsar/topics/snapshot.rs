@@ -8,8 +8,8 @@ use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::glance::{Counter, SubscriptionGlance};
-use super::monitor::Watched;
 use super::stats::{ClientStats, SubscriptionStats, count, plain_address, time};
+use super::watched::Watched;
 use crate::control::cluster::{
     Client, Connection, Consumer, ConsumerState, Flow, Producer, Snapshot, Subscription, SubscriptionType, Topic,
     Unacked,

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use itertools::Itertools;
@@ -19,6 +20,8 @@ use crate::http::pulsar::topics::monitor::Monitor;
 use crate::wire::{MessageId, now_us};
 
 const USUAL_PORT: u16 = 6680;
+/// A broker that did not answer is left alone for this long, because each wait for it holds up the others' events.
+const RETRY: Duration = Duration::from_secs(10);
 
 pub struct Feed {
     pub recorder: Recorder,
@@ -28,8 +31,18 @@ pub struct Feed {
     urls: Vec<String>,
     token: Option<String>,
     tails: Tails,
-    places: tokio::sync::Mutex<BTreeMap<String, Place>>,
-    statuses: Mutex<BTreeMap<String, (InterceptorStatus, Option<Error>)>>,
+    turn: tokio::sync::Mutex<()>,
+    /// By their interceptors' URLs.
+    brokers: Mutex<BTreeMap<String, Broker>>,
+}
+
+#[derive(Default)]
+struct Broker {
+    place: Place,
+    failures: u64,
+    last_failure: Option<String>,
+    /// Why it did not answer the last time, and when that was.
+    outage: Option<(Error, Instant)>,
 }
 
 impl Feed {
@@ -42,13 +55,18 @@ impl Feed {
             monitor,
             urls: target.events_urls.clone(),
             token: target.events_token.clone(),
-            places: Default::default(),
-            statuses: Mutex::default(),
+            turn: Default::default(),
+            brokers: Mutex::default(),
         }
     }
 
     pub fn statuses(&self) -> Vec<InterceptorStatus> {
-        self.statuses.lock().values().map(|(status, _)| status.clone()).collect()
+        let status = |(url, it): (&String, &Broker)| InterceptorStatus {
+            name: url.clone(),
+            failures: it.failures,
+            last_failure: it.last_failure.clone(),
+        };
+        self.brokers.lock().iter().map(status).collect()
     }
 
     pub fn is_on(&self) -> bool {
@@ -72,40 +90,52 @@ impl Feed {
         })
     }
 
+    /// Renews [`Self::statuses`], which say why a broker does not answer.
+    pub async fn check(&self) {
+        let _ = self.catch_up().await;
+    }
+
     /// Fails only if no broker answers.
     pub async fn catch_up(&self) -> Result<()> {
         let Some(token) = &self.token else { return Ok(()) };
         let urls = self.urls().await?;
-        let mut places = self.places.lock().await;
-        let http = &self.monitor.admin.http;
-        let read = |url: &String| {
-            let (url, place) = (url.clone(), places.get(url).cloned().unwrap_or_default());
-            async move { stream::read(http, &url, token, &place).await }
+        let _turn = self.turn.lock().await;
+        let due = {
+            let mut brokers = self.brokers.lock();
+            brokers.retain(|url, _| urls.contains(url));
+            let due = urls.into_iter().filter_map(|url| {
+                let Broker { place, outage, .. } = brokers.entry(url.clone()).or_default();
+                outage.as_ref().is_none_or(|(_, asked)| asked.elapsed() >= RETRY).then(|| (url, place.clone()))
+            });
+            due.collect_vec()
         };
-        let pages = join_all(urls.iter().map(read).collect_vec()).await;
+        let read = |(url, place): (String, Place)| async move {
+            let page = stream::read(&self.monitor.admin.http, &url, token, &place).await;
+            (url, page)
+        };
+        let pages = join_all(due.into_iter().map(read).collect_vec()).await;
 
-        let (mut statuses, mut rows) = (self.statuses.lock(), Vec::new());
-        statuses.retain(|url, _| urls.contains(url));
-        for (url, page) in urls.into_iter().zip(pages) {
-            let new = || (InterceptorStatus { name: url.clone(), failures: 0, last_failure: None }, None);
-            let (status, outage) = statuses.entry(url.clone()).or_insert_with(new);
+        let (mut brokers, mut rows) = (self.brokers.lock(), Vec::new());
+        for (url, page) in pages {
+            let broker = brokers.entry(url.clone()).or_default();
             match page {
                 Ok(page) => {
-                    (status.failures, status.last_failure, *outage) = (page.failures, page.last_failure.clone(), None);
-                    let (gap, own) = page.open(&url, places.entry(url.clone()).or_default());
+                    (broker.failures, broker.last_failure) = (page.failures, page.last_failure.clone());
+                    broker.outage = None;
+                    let (gap, own) = page.open(&url, &mut broker.place);
                     gap.into_iter().for_each(|gap| self.recorder.record(gap));
                     rows.push(own);
                 }
                 Err(error) => {
                     let detail = Some(error.to_string());
-                    (status.failures, status.last_failure) = (status.failures + 1, detail.clone());
-                    if outage.replace(error).is_none() {
+                    (broker.failures, broker.last_failure) = (broker.failures + 1, detail.clone());
+                    if broker.outage.replace((error, Instant::now())).is_none() {
                         self.recorder.record(Event { detail, ..Event::new(Kind::InterceptorFailed, now_us()) });
                     }
                 }
             }
         }
-        if let Some((_, Some(outage))) = statuses.values().next().filter(|_| rows.is_empty()) {
+        if let Some((outage, _)) = brokers.values().find_map(|it| it.outage.as_ref()).filter(|_| rows.is_empty()) {
             return Err(outage.clone());
         }
         let merged = rows.into_iter().kmerge_by(|(a, _), (b, _)| a.time_us < b.time_us);

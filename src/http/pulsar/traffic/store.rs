@@ -15,11 +15,12 @@ use crate::control::{Error, Result};
 use crate::events::Log;
 use crate::events::journey::{Evidence, Extent, Standing};
 use crate::http::pulsar::entries;
-use crate::http::pulsar::topics::monitor::{Detail, Monitor};
+use crate::http::pulsar::topics::monitor::{Monitor, State};
+use crate::http::pulsar::topics::watched::Detail;
 use crate::schema::SchemaInfo;
 use crate::wire::{Entry, MessageId, TopicName};
 
-/// Each entry takes a request, so a search stops after this many, or this many bytes.
+/// Each entry takes a request, so a search of one topic stops after this many, or this many bytes.
 const MAX_ENTRIES: usize = 1024;
 const MAX_BYTES: usize = 64 << 20;
 
@@ -30,9 +31,8 @@ pub struct ClusterStore {
     monitor: Arc<Monitor>,
     client: Client,
     runtime: Handle,
-    details: Mutex<HashMap<TopicName, Parts>>,
-    /// Ledger ids are unique in a cluster.
-    entries: Mutex<HashMap<MessageId, Option<Bytes>>>,
+    details: Mutex<HashMap<TopicName, Result<Parts>>>,
+    entries: Mutex<HashMap<TopicName, HashMap<MessageId, Option<Bytes>>>>,
 }
 
 impl ClusterStore {
@@ -40,30 +40,54 @@ impl ClusterStore {
         Self { monitor, client, runtime: Handle::current(), details: Mutex::default(), entries: Mutex::default() }
     }
 
-    fn details(&self, topic: &TopicName) -> Parts {
-        let read = || Arc::new(self.runtime.block_on(self.monitor.details(topic)).unwrap_or_default());
+    /// Why a topic that was asked for could not be read. To a search, it looked empty.
+    pub fn failure(&self) -> Option<Error> {
+        self.details.lock().values().find_map(|parts| parts.clone().err())
+    }
+
+    fn details(&self, topic: &TopicName) -> Result<Parts> {
+        let read = || self.runtime.block_on(self.monitor.details(topic)).map(Arc::new);
         self.details.lock().entry(topic.clone()).or_insert_with(read).clone()
+    }
+
+    /// Reads those of `ids` that are not `known`, newest first. A partition gets only its share of the limits.
+    async fn fetch(&self, topic: &TopicName, ids: Vec<MessageId>, known: &mut HashMap<MessageId, Option<Bytes>>) {
+        let parts = self.monitor.loaded_parts(&topic.base()).await.unwrap_or_default();
+        if !parts.contains(topic) {
+            return;
+        }
+        let room = MAX_ENTRIES.div_ceil(parts.len()).saturating_sub(known.len());
+        let wanted = ids.into_iter().rev().filter(|id| !known.contains_key(id)).take(room).collect();
+        let mut bytes: usize = known.values().flatten().map(Bytes::len).sum();
+        let mut replies = std::pin::pin!(entries::read_many(&self.monitor.admin, topic, wanted));
+        while bytes < MAX_BYTES / parts.len()
+            && let Some((id, entry)) = replies.next().await
+        {
+            bytes += entry.as_ref().map_or(0, Bytes::len);
+            known.insert(id, entry.ok());
+        }
+    }
+
+    /// Whether the polls have seen that this very topic has the ledger.
+    async fn has_ledger(&self, topic: &TopicName, ledger: i64) -> bool {
+        let look = |state: &State| {
+            let internal = state.loaded.get(topic).and_then(|it| it.detail.as_ref()?.internal.as_ref());
+            internal.is_some_and(|it| it.ledgers().any(|(own, _)| own == ledger))
+        };
+        self.monitor.look(look).await.unwrap_or(false)
     }
 }
 
 impl Log for ClusterStore {
     fn read(&self, topic: &TopicName, ledger: i64, ids: Range<i64>, visit: &mut dyn FnMut(i64, &[u8])) {
-        let ids = ids.map(|entry| MessageId::new(ledger, entry));
-        let mut read = self.entries.lock();
-        let wanted: Vec<_> = ids.clone().filter(|id| !read.contains_key(id)).take(MAX_ENTRIES - read.len()).collect();
-        let mut bytes: usize = read.values().flatten().map(Bytes::len).sum();
-        self.runtime.block_on(async {
-            if wanted.is_empty() || !self.monitor.loaded_parts(topic).await.is_ok_and(|parts| parts.contains(topic)) {
-                return;
-            }
-            let mut replies = std::pin::pin!(entries::read_many(&self.monitor.admin, topic, wanted));
-            while let Some((id, entry)) = replies.next().await.filter(|_| bytes < MAX_BYTES) {
-                bytes += entry.as_ref().map_or(0, Bytes::len);
-                read.insert(id, entry.ok());
-            }
-        });
-        let found: Vec<_> = ids.filter_map(|id| Some((id.entry, read.get(&id)?.clone()?))).collect();
-        drop(read);
+        let ids: Vec<_> = ids.map(|entry| MessageId::new(ledger, entry)).collect();
+        let mut entries = self.entries.lock();
+        let known = entries.entry(topic.clone()).or_default();
+        if !ids.iter().all(|id| known.contains_key(id)) {
+            self.runtime.block_on(self.fetch(topic, ids.clone(), known));
+        }
+        let found: Vec<_> = ids.iter().filter_map(|id| Some((id.entry, known.get(id)?.clone()?))).collect();
+        drop(entries);
         found.iter().for_each(|(entry, bytes)| visit(*entry, bytes));
     }
 }
@@ -71,7 +95,7 @@ impl Log for ClusterStore {
 impl Evidence for ClusterStore {
     fn extents(&self, topic: &TopicName) -> Vec<Extent> {
         let mut extents = Vec::new();
-        for (topic, detail) in self.details(topic).iter() {
+        for (topic, detail) in self.details(topic).unwrap_or_default().iter() {
             let ledgers = detail.internal.iter().flat_map(|internal| internal.ledgers());
             extents.extend(ledgers.map(|(ledger, entries)| Extent {
                 topic: topic.clone(),
@@ -97,7 +121,7 @@ impl Evidence for ClusterStore {
     }
 
     fn standings(&self, topic: &TopicName, id: MessageId) -> Vec<(String, Standing)> {
-        let (details, id) = (self.details(topic), id.whole_entry());
+        let (details, id) = (self.details(topic).unwrap_or_default(), id.whole_entry());
         let Some((_, Detail { stats, internal: Some(internal), .. })) = details.first() else { return Vec::new() };
         let durable = stats.subscriptions.iter().filter(|(_, it)| it.is_durable != Some(false));
         let standings = durable.filter_map(|(name, subscription)| {
@@ -118,6 +142,13 @@ impl Evidence for ClusterStore {
 
 impl Store for ClusterStore {
     fn entry(&self, topic: &TopicName, id: MessageId) -> Result<(TopicName, Vec<u8>)> {
+        // The traffic screen opens an entry every second, and the topic's stats would cost the broker more than that.
+        if self.runtime.block_on(self.has_ledger(topic, id.ledger))
+            && let Ok(bytes) = self.runtime.block_on(entries::read(&self.monitor.admin, topic, id))
+        {
+            return Ok((topic.clone(), bytes.into()));
+        }
+        self.details(topic)?;
         let extent =
             self.extents(topic).into_iter().find(|it| it.ledger == id.ledger && it.entries.contains(&id.entry));
         let Extent { topic, .. } =
