@@ -1,4 +1,4 @@
-//! Two stand-in brokers, for what a standalone Pulsar cannot show: redirects, merged events, and thousands of topics.
+//! Two stand-in brokers, for what a real Pulsar is too slow to show, or will not on demand.
 
 use std::sync::Arc;
 

@@ -1,19 +1,48 @@
 //! Defaults, plans, rollouts and rollbacks on a real Pulsar.
 
-use std::process::Stdio;
+use std::collections::BTreeSet;
+use std::process::{Child, Stdio};
 
+use parkes::client::{Outgoing, SubscriptionType};
 use reqwest::Method;
 use reqwest::multipart::{Form, Part};
 use serde_json::json;
 
-use super::standalone::{Standalone, succeed};
+use super::looking::subscribe;
+use super::standalone::{Standalone, TOPICS, succeed};
+use crate::support::eventually_async;
 
 const WIDEN: &str = "/admin/v3/functions/public/default/widen";
+
+/// A command that is killed when this is dropped.
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+/// Starts a rollout that only errors can fail, and returns when the codec is on the wire.
+async fn roll_out(pulsar: &Standalone, codec: &str, watch: &str) -> Running {
+    let set = format!("compressionType={codec}");
+    let mut command = pulsar.command(&["rollout", "widen", "--set", &set, "--watch", watch, "--yes"]);
+    command.args(["--max-latency-factor", "1000", "--max-backlog-growth", "1000"]);
+    let rollout = Running(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    pulsar.expect_codec("widened", codec).await;
+    rollout
+}
+
+fn last_revision(pulsar: &Standalone) -> serde_json::Value {
+    pulsar.json(&["history"]).as_array_mut().unwrap().pop().unwrap()
+}
 
 pub fn the_plan_refuses_what_will_not_apply(pulsar: &Standalone) {
     let plan = |more: &[&str]| pulsar.run(&[&["plan"], more].concat());
     let said = plan(&["widen", "--set", "compressionType=ZSTD"]).success();
     assert!(said.contains("restarts every instance") && said.contains("4 KiB"), "{said}");
+    pulsar.run(&["rollout", "--set", "compressionType=ZSTD", "--detach", "--yes"]).failure(1, "cannot --detach");
     let hashing = ["rollout", "widen", "--set", "hashingScheme=JavaStringHash", "--yes"];
     let refused = pulsar.run(&hashing);
     assert!(refused.code == Some(1) && (refused.stdout + &refused.stderr).contains("keeps hashingScheme at"));
@@ -60,12 +89,7 @@ pub async fn compression_is_rolled_out_and_back_from_the_console(pulsar: &Standa
 }
 
 pub async fn an_interrupted_rollout_is_offered_again(pulsar: &Standalone) {
-    let lenient = ["--max-latency-factor", "1000", "--max-backlog-growth", "1000"];
-    let rollout = [&["rollout", "--set", "compressionType=ZLIB", "--watch", "3s", "--yes"][..], &lenient].concat();
-    let mut first = pulsar.command(&rollout).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    pulsar.expect_codec("widened", "ZLIB").await;
-    first.kill().unwrap();
-    first.wait().unwrap();
+    drop(roll_out(pulsar, "ZLIB", "3s").await);
     // On a very slow machine the rollout may have ended before the test saw its first entry.
     if pulsar.json(&["defaults", "show"])["compressionType"] == "LZ4" {
         pulsar.console().expect("interrupted");
@@ -77,6 +101,14 @@ pub async fn an_interrupted_rollout_is_offered_again(pulsar: &Standalone) {
             "{resumed}"
         );
     }
+    assert_eq!(pulsar.json(&["defaults", "show"])["compressionType"], "ZLIB");
+}
+
+pub async fn an_interrupted_rollout_is_put_back(pulsar: &Standalone) {
+    drop(roll_out(pulsar, "ZSTD", "1h").await);
+    pulsar.run(&["rollout", "--abort", "--yes"]).success();
+    pulsar.expect_codec("widened", "ZLIB").await;
+    assert_eq!(last_revision(pulsar)["kind"], "failed_rollout");
     assert_eq!(pulsar.json(&["defaults", "show"])["compressionType"], "ZLIB");
 }
 
@@ -103,4 +135,44 @@ pub async fn drift_is_shown_and_kept(pulsar: &Standalone) {
     assert_eq!(kept, (&json!("SNAPPY"), &json!(77), &json!(20)));
     assert!(pulsar.run(&["doctor"]).stdout.contains("function_drift"));
     pulsar.run(&["functions", "update", "--name", "widen"]).success();
+}
+
+pub async fn local_runs_share_a_subscription(pulsar: &Standalone) {
+    let outputs = subscribe(pulsar, "signed", "reads", SubscriptionType::Shared, 100).await;
+    let code = pulsar.parkes.write("sign.py", "import os\n\ndef process(_):\n    return os.environ['SIGNATURE']\n");
+    let _runs = ["a", "b"].map(|signature| {
+        let mut command = pulsar.command(&["functions", "localrun", "--name", "sign", "--classname", "sign"]);
+        command.args(["--inputs", "unsigned", "--output", "signed", "--compression-type", "SNAPPY", "--py"]).arg(&code);
+        Running(command.env("SIGNATURE", signature).stderr(Stdio::null()).spawn().unwrap())
+    });
+    let producer = pulsar.client.producer("unsigned").batching(None).create().await.unwrap();
+    eventually_async("both runs have subscribed", async || {
+        let stats = pulsar.get(&format!("{TOPICS}/unsigned/stats")).await;
+        stats["subscriptions"]["public/default/sign"]["consumers"].get(1).map(drop)
+    })
+    .await;
+    let mut signatures = BTreeSet::new();
+    eventually_async("each run has had an input", async || {
+        producer.send(Outgoing::new(b"text")).await.unwrap();
+        signatures.insert(outputs.receive().await.unwrap().payload().to_vec());
+        (signatures.len() == 2).then_some(())
+    })
+    .await;
+    // Pulsar's own worker would leave so small an entry uncompressed.
+    pulsar.expect_codec("signed", "SNAPPY").await;
+}
+
+pub async fn a_failed_gate_puts_the_function_back(pulsar: &Standalone) {
+    pulsar.run(&["functions", "update", "--name", "widen", "--release", "compressionType"]).success();
+    let before = pulsar.get(WIDEN).await["producerConfig"].clone();
+    let mut rollout = roll_out(pulsar, "ZSTD", "1h").await;
+    let producer = pulsar.client.producer("numbers").create().await.unwrap();
+    let ended = eventually_async("the gate has failed", async || {
+        producer.send(Outgoing::new(b"bad")).await.unwrap();
+        rollout.0.try_wait().unwrap()
+    });
+    assert_eq!(ended.await.code(), Some(1));
+    let revision = last_revision(pulsar);
+    assert!(revision["failure"].as_str().unwrap().contains("error gate"), "{revision}");
+    assert_eq!(pulsar.get(WIDEN).await["producerConfig"], before);
 }

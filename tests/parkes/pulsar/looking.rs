@@ -1,14 +1,13 @@
-//! Views, events, diagnosis and actions on a real Pulsar.
+//! Views, diagnosis and actions on a real Pulsar.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use parkes::client::{
     Batching, Consumer, InitialPosition, MessageId, Outgoing, SendGroup, SubscriptionType, TopicName,
 };
 use parkes::control::cluster::CursorMove;
-use parkes::control::traffic::{Content, Query};
-use parkes::control::{Cluster, ErrorKind, Traffic};
+use parkes::control::{Cluster, ErrorKind};
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
@@ -16,13 +15,13 @@ use tokio_util::task::AbortOnDropHandle;
 use super::standalone::{Standalone, TOPICS, succeed};
 use crate::support::{PATIENCE, eventually, eventually_async};
 
-async fn subscribe(pulsar: &Standalone, topic: &str, name: &str, kind: SubscriptionType, queue: u32) -> Consumer {
+pub async fn subscribe(pulsar: &Standalone, topic: &str, name: &str, kind: SubscriptionType, queue: u32) -> Consumer {
     let consumer = pulsar.client.consumer().topic(topic).subscription(name).name(name).subscription_type(kind);
     consumer.initial_position(InitialPosition::Earliest).receiver_queue_size(queue).subscribe().await.unwrap()
 }
 
 /// Publishes `count` messages as one batch.
-async fn burst(pulsar: &Standalone, topic: &str, count: u32) {
+pub async fn burst(pulsar: &Standalone, topic: &str, count: u32) {
     let batching = Batching { max_delay: PATIENCE, ..Batching::default() };
     let producer = pulsar.client.producer(topic).batching(Some(batching)).create().await.unwrap();
     let mut group = SendGroup::default();
@@ -83,67 +82,6 @@ pub async fn plant_faults(pulsar: &Standalone) -> Vec<Consumer> {
     let kept = subscribe(pulsar, "deduplicated", "kept", SubscriptionType::Shared, 1000).await;
     burst(pulsar, "batches", 100).await;
     vec![stuck, holey, starved, kept]
-}
-
-fn events(pulsar: &Standalone, filter: &str) -> Vec<Value> {
-    let lines = pulsar.run(&["events", "-o", "json", "--filter", filter]).success();
-    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
-
-pub async fn events_count_every_message_once(pulsar: &Standalone) {
-    let singly = subscribe(pulsar, "counted", "singly", SubscriptionType::Shared, 1000).await;
-    let at_once = subscribe(pulsar, "counted", "at-once", SubscriptionType::Exclusive, 1000).await;
-    for count in [1, 60, 39] {
-        burst(pulsar, "counted", count).await;
-    }
-    for number in 0..100 {
-        let (message, same) = (singly.receive().await.unwrap(), at_once.receive().await.unwrap());
-        singly.ack(&message);
-        // Some acks end inside a batch.
-        if number % 33 == 0 {
-            at_once.ack_cumulative(&same).unwrap();
-            tokio::try_join!(singly.flush_acks(), at_once.flush_acks()).unwrap();
-        }
-    }
-    tokio::try_join!(singly.close(), at_once.close()).unwrap();
-
-    let all = eventually("the consumers have closed", || {
-        Some(events(pulsar, "topic == counted"))
-            .filter(|all| all.iter().filter(|it| it["kind"] == "consumer_closed").count() == 2)
-    });
-    let mut counts = BTreeMap::new();
-    for event in all.iter().filter(|event| event["count"] != 0) {
-        let key = format!("{} {}", event["kind"].as_str().unwrap(), event["subscription"].as_str().unwrap_or("-"));
-        *counts.entry(key).or_insert(0) += event["count"].as_u64().unwrap();
-    }
-    let kinds = ["acked at-once", "acked singly", "dispatched at-once", "dispatched singly", "produced -"];
-    assert_eq!(counts, kinds.map(|kind| (format!("message_{kind}"), 100)).into());
-
-    let wrong = pulsar.parkes.write("wrong.token", "a guess");
-    pulsar.run(&["events", "--events-token-file", wrong.to_str().unwrap()]).failure(1, "refuses the token");
-}
-
-pub fn a_trace_goes_through_the_function(pulsar: &Standalone) {
-    eventually("the output has been acked", || {
-        let trace = pulsar.json(&["trace", "numbers", "--key", "n1"]);
-        let steps = trace["steps"].as_array().unwrap().iter();
-        let ends =
-            steps.filter(|step| step["kind"] == "message_acked").map(|step| step["subscription"].as_str().unwrap());
-        ends.collect::<BTreeSet<_>>().is_superset(&["public/default/widen", "sink"].into()).then_some(())
-    });
-}
-
-pub async fn a_reader_tails_without_the_interceptor(pulsar: &Standalone) {
-    let control = pulsar.control().await;
-    assert!(control.events(Query::default()).await.unwrap_err().reason.contains("--events-token-file"));
-    let query = Query { filter: "topic == numbers".into(), ..Query::default() };
-    let event =
-        eventually_async("a message is tailed", async || control.events(query.clone()).await.unwrap().events.pop())
-            .await;
-    let entry = control.entry("numbers".into(), event.message_id.unwrap()).await.unwrap();
-    assert_eq!(entry.messages[0].content, Content::Text(entry.messages[0].key.clone().unwrap()));
-    let missing = Query { filter: "topic == missing".into(), ..query };
-    assert_eq!(control.events(missing).await.unwrap_err().kind, ErrorKind::NotFound);
 }
 
 pub fn doctor_names_each_fault(pulsar: &Standalone) {

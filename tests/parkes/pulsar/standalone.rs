@@ -1,33 +1,26 @@
 //! A real Pulsar with the interceptor, and a data folder with a context for it.
 
-use std::fs::File;
-use std::net::TcpListener;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::Command;
 
 use parkes::client::{Client, Tls};
 use parkes::http::pulsar::{Pulsar, Target};
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 
+use super::process::{Process, free_ports, interceptor, source};
 use crate::console::terminal::{self, Terminal};
 use crate::support::{Outcome, Parkes, eventually_async};
 
 pub const TOPICS: &str = "/admin/v2/persistent/public/default";
-/// The test's load is light, and compiling it well would take longer than running it.
-const JAVA_OPTS: &str = "-Xmx700m -XX:MaxDirectMemorySize=700m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC";
 
 pub struct Standalone {
     pub admin_url: String,
     pub events_url: String,
     pub client: Client,
-    pub parkes: Parkes,
     http: reqwest::Client,
-    process: Child,
-}
-
-fn source(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+    /// Ends before its folder is deleted.
+    _process: Process,
+    pub parkes: Parkes,
 }
 
 impl Standalone {
@@ -35,32 +28,19 @@ impl Standalone {
         let parkes = Parkes::stopped();
         let scratch = parkes.scratch().to_owned();
         let run = |command: &mut Command| Outcome::of(command.current_dir(&scratch), b"").success();
-        run(Command::new(source("extensions/build")).arg(scratch.join("interceptors")));
         run(Command::new("javac").args(["-d", "."]).arg(source("tests/parkes/pulsar/Widen.java")));
         run(Command::new("jar").args(["cf", "widen.jar", "Widen.class"]));
-        let token = parkes.write("events.token", "a secret\r\n").display().to_string();
-
-        let [port, http_port, events_port] = [(); 3]
-            .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
-            .map(|listener| listener.local_addr().unwrap().port());
-        let log = File::create(scratch.join("pulsar.log")).unwrap();
-        let process = Command::new(source("tests/pulsar/run"))
-            .arg(scratch.join("pulsar"))
-            .args([format!("brokerServicePort={port}"), format!("webServicePort={http_port}")])
-            .args(["brokerInterceptors=parkes", "brokerInterceptorsDirectory=../interceptors"])
-            .args([format!("parkesEventsPort={events_port}"), format!("parkesEventsTokenFile={token}")])
-            .env("JAVA_OPTS", JAVA_OPTS)
-            .stdout(log.try_clone().unwrap())
-            .stderr(log)
-            .spawn()
-            .unwrap();
+        let (token, interceptor) = interceptor(&parkes);
+        let [port, http_port, events_port] = free_ports();
+        let ports = format!("brokerServicePort={port}\nwebServicePort={http_port}\nparkesEventsPort={events_port}");
+        let process = Process::start(&scratch.join("pulsar"), &[], &format!("{ports}\n{interceptor}"));
         let pulsar = Self {
             admin_url: format!("http://127.0.0.1:{http_port}"),
             events_url: format!("http://127.0.0.1:{events_port}"),
             client: Client::new(&format!("pulsar://127.0.0.1:{port}")).unwrap(),
             parkes,
             http: parkes::http::web_client(&Tls::default()).unwrap().no_proxy().build().unwrap(),
-            process,
+            _process: process,
         };
         for path in [
             "/admin/v2/brokers/version",
@@ -132,15 +112,4 @@ pub async fn succeed(request: RequestBuilder) -> reqwest::Response {
     let response = request.send().await.unwrap();
     assert!(response.status().is_success(), "{}: {}", response.url().clone(), response.text().await.unwrap());
     response
-}
-
-impl Drop for Standalone {
-    fn drop(&mut self) {
-        self.process.kill().unwrap();
-        self.process.wait().unwrap();
-        if std::thread::panicking() {
-            let log = std::fs::read_to_string(self.parkes.scratch().join("pulsar.log")).unwrap_or_default();
-            log.lines().filter(|line| line.contains("ERROR")).take(20).for_each(|line| eprintln!("{line}"));
-        }
-    }
 }
