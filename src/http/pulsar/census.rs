@@ -67,7 +67,7 @@ impl Census {
     pub async fn take(admin: &Admin, about: &About) -> Result<Self> {
         let tenants: Vec<String> = admin.get("/admin/v2/tenants").await?;
         let paths = tenants.iter().map(|tenant| format!("/admin/v2/namespaces/{tenant}")).collect();
-        let namespaces: Vec<String> = lists(admin, paths).await?.concat();
+        let namespaces = lists(admin, paths).await?.into_iter().flatten().sorted().collect_vec();
         // Listing non-persistent topics would ask each bundle's owner. Those that exist are in the metrics.
         let paths = namespaces.iter().map(|namespace| format!("/admin/v2/namespaces/{namespace}/topics")).collect();
         let topics = lists(admin, paths).await?.concat();
@@ -107,7 +107,8 @@ async fn brokers(admin: &Admin, about: &About) -> Result<Vec<Url>> {
         // Brokers on one host cannot have the same TLS port. A redirect to each tells its own.
         for id in ids {
             let reply = admin.fetch(&format!("{path}/{id}/ownedNamespaces")).await;
-            urls.extend(reply.ok().and_then(|reply| reply.url().join("/").ok()));
+            // One that is down stays listed, so that it is missed.
+            urls.extend(reply.map_or_else(|_| format!("{scheme}://{id}").parse(), |reply| reply.url().join("/")));
         }
     }
     Ok(urls.into_iter().sorted().dedup().collect())

@@ -206,6 +206,7 @@ async fn two_brokers_are_seen_as_one_cluster_with_each_kind_of_credential() {
         ..Target::default()
     };
     let control = Pulsar::connect(target, &parkes.data_dir()).await.unwrap();
+    assert_eq!(json!(control.tenants().await.unwrap()), json!({"t": ["t/bare", "t/n"], "vacant": []}));
     assert_eq!(produced(&control).await.0, PARTITIONS as u64);
     // A partition's entries share an event if they come within 5 ms.
     let more = 8 * CAPACITY;

@@ -139,6 +139,7 @@ pub async fn every_screen_leaves_the_cluster_as_it_was(pulsar: &Standalone) {
     console.press("6").expect("Revisions").press("7").expect_row(&["numbers", "stuck", "no permits"]);
     console.press("/ holey enter p").expect("n0");
     console.press("8").expect("PERMITS").press("9").expect("PRODUCER").press("0").expect("Pulsar-Java");
+    console.press("N").expect("public/quiet");
     console.press("3").expect("LAST SEND").press("/ asleep enter").expect("Not loaded by any broker");
     console.press("enter").expect("messages and all").press("n");
     pulsar.run(&["trace", "public/quiet/asleep", "--key", "k"]).failure(1, "no broker has");
