@@ -57,7 +57,10 @@ func TestTheLastRetryIsADeadLetter(t *testing.T) {
 	// The client retries only on a topic that was given by its full name.
 	f.topic = "persistent://public/default/" + f.topic
 	policy := pulsar.DLQPolicy{MaxDeliveries: 2}
-	consumer := f.subscribe(pulsar.ConsumerOptions{Type: pulsar.Shared, RetryEnable: true, DLQ: &policy})
+	// With the fixture's ack receipts, the client would wait for one on the goroutine that reads them.
+	consumer := must(f.client.Subscribe(pulsar.ConsumerOptions{
+		Topic: f.topic, SubscriptionName: "s", Type: pulsar.Shared, RetryEnable: true, DLQ: &policy,
+	}))
 	dead := must(f.client.Subscribe(pulsar.ConsumerOptions{Topic: f.topic + "-s-DLQ", SubscriptionName: "audit"}))
 	f.publish(pulsar.ProducerOptions{DisableBatching: true}, 1)
 	first := f.expect(consumer, "0")[0]
