@@ -1,6 +1,6 @@
 """Runs functions over a backlog of 100-byte messages in batches of 100, and prints their rates and ratios.
 
-It needs Java 17, Maven, and pulsar-client in this Python.
+It needs pulsar-client in this Python, and for the cases with Java or Pulsar, Java 17 and Maven.
 """
 
 import argparse
@@ -25,6 +25,7 @@ TOPICS = "persistent/public/default"
 #: Shares of a run at which the time is taken. What comes before the first is the warm-up.
 MARKS = (0.55, 0.70, 0.85, 1.0)
 STALL_SECONDS = 60
+JAR = "bench.jar"
 
 
 @dataclass(frozen=True)
@@ -106,17 +107,16 @@ class Bench:
         return median((after - before) / (end - start) for (start, before), (end, after) in pairwise(samples))
 
 
-def build_jar(scratch: Path) -> Path:
+def build_jar(scratch: Path) -> None:
     libraries = run([ROOT / "tests/pulsar/jars", ROOT / "src/worker/hosts/java/pom.xml"]).strip()
     os.environ["PARKES_JAVA_LIBS"] = libraries
     run(["javac", "-proc:none", "-cp", f"{libraries}/*", "-d", scratch / "classes", HERE / "Bench.java"])
-    run(["jar", "cf", scratch / "bench.jar", "-C", scratch / "classes", "."])
-    return scratch / "bench.jar"
+    run(["jar", "cf", scratch / JAR, "-C", scratch / "classes", "."])
 
 
-def measure(peer: Peer, names: list[str], backlog: int, scratch: Path, jar: Path) -> Iterator[tuple[str, float]]:
+def measure(peer: Peer, names: list[str], backlog: int, scratch: Path) -> Iterator[tuple[str, float]]:
     with peer.start(scratch / peer.name) as server:
-        bench = Bench(server, jar)
+        bench = Bench(server, scratch / JAR)
         for name in names:
             bench.subscribe(name)
         count = round(backlog * max(CASES[name].share for name in names))
@@ -138,11 +138,12 @@ def main() -> None:
     rates = {}
     args.scratch.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="bench-", dir=args.scratch.resolve()) as scratch:
-        jar = build_jar(Path(scratch))
+        if any(name.startswith("java") for name in args.cases):
+            build_jar(Path(scratch))
         for peer in (Parkes(parkes), Pulsar(parkes)):
             if names := [name for name in args.cases if CASES[name].peer == peer.name]:
                 peer.install()
-                for name, rate in measure(peer, names, args.backlog, Path(scratch), jar):
+                for name, rate in measure(peer, names, args.backlog, Path(scratch)):
                     rates[name] = rate
                     print(f"{name:28} {rate:12,.0f} messages/s", flush=True)
     for ours, theirs, target in RATIOS:

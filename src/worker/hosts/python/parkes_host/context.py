@@ -16,7 +16,7 @@ from .wire import Batch, Channel, Frame
 COUNTER = struct.Struct(">q")
 #: A whole frame but for its key.
 ADD = struct.Struct("<IBiqi")
-ADD_KIND, ADD_SIZE = int(Frame.ADD), ADD.size - 4
+ADD_KIND, ADD_SIZE, pack_add = int(Frame.ADD), ADD.size - 4, ADD.pack
 PUBLISH = struct.Struct("<i?iqq")
 MAX_CACHED_BYTES = 32 << 20
 CACHE_ENTRY_BYTES = 200
@@ -205,15 +205,18 @@ class Context:
             self._remember(key, value)
 
     def incr_counter(self, key: str, amount: int) -> None:
-        # Like `_get`, it is often called for every message, and so spares itself the channel's helpers.
+        # Often called for every message, so it takes the lock by hand, which costs half as much as `with`.
         name, channel = key.encode(), self._channel
-        with channel.lock:
+        channel.lock.acquire()
+        try:
             if not channel.in_batch:
                 channel.await_batch()
-            frame = ADD.pack(ADD_SIZE + len(name), ADD_KIND, len(self._results), amount, len(name)) + name
+            frame = pack_add(ADD_SIZE + len(name), ADD_KIND, len(self._results), amount, len(name)) + name
             if key in self._state:
                 self._state[key] = COUNTER.pack((_counter(key, self._state[key]) or 0) + amount)
             channel.queued += frame
+        finally:
+            channel.lock.release()
 
     def get_counter(self, key: str) -> int | None:
         return _counter(key, self._get(key))
