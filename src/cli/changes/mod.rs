@@ -193,9 +193,9 @@ async fn set_defaults(set: PartialSettings, reason: Option<String>, context: &Co
 async fn roll_back(arguments: RollbackArgs, context: &Context) -> Result<Exit> {
     let RollbackArgs { revision, functions, on_conflict, reason, dry_run } = arguments;
     let control = context.control().await?;
-    // The latest change may be a rollout that is still going.
+    // The latest change may be a rollout that is still going, or was interrupted.
     if let (None, [], false) = (revision, &functions[..], dry_run)
-        && control.rollout(None).await?.is_some_and(|status| !status.state.has_ended())
+        && rollout::unfinished(&*control).await?.is_some()
     {
         return rollout::abort(&*control, context).await;
     }

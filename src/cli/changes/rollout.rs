@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 use color_eyre::eyre::{WrapErr, bail, eyre};
+use serde_json::json;
 
 use super::{PlanArgs, preview, refuse, text};
 use crate::cli::{Context, Exit, Result, print_json, print_line};
@@ -82,6 +83,16 @@ pub(super) async fn run(arguments: RolloutArgs, context: &Context) -> Result<Exi
     let latest =
         async || control.rollout(None).await?.ok_or_else(|| eyre!("there has been no rollout since Parkes started"));
     let status = match arguments.running {
+        Running { status: true, .. } | Running { follow: true, .. } | Running { pause: true, .. }
+            if let Some(interrupted) = control.defaults().await?.interrupted =>
+        {
+            const ADVICE: &str = "`parkes rollout --resume` finishes it, and `parkes rollout --abort` puts it back";
+            if !arguments.running.status {
+                bail!("the rollout was interrupted; {ADVICE}");
+            }
+            context.print(&json!({"interrupted": interrupted}), |_| text::interrupted(&interrupted) + ADVICE)?;
+            return Ok(Exit::Done);
+        }
         Running { status: true, .. } => latest().await?,
         Running { pause: true, .. } => control.pause_rollout().await?,
         // An interrupted rollout runs in this process.
@@ -130,10 +141,16 @@ impl RolloutArgs {
     }
 }
 
+/// Describes the rollout that is running or was interrupted.
+pub(super) async fn unfinished(control: &dyn Control) -> Result<Option<String>> {
+    Ok(match control.rollout(None).await?.filter(|status| !status.state.has_ended()) {
+        Some(running) => Some(text::rollout(&running)),
+        None => control.defaults().await?.interrupted.as_ref().map(text::interrupted),
+    })
+}
+
 pub(super) async fn abort(control: &dyn Control, context: &Context) -> Result<Exit> {
-    let running = control.rollout(None).await?.filter(|status| !status.state.has_ended());
-    let interrupted = control.defaults().await?.interrupted;
-    if let Some(shown) = running.as_ref().map(text::rollout).or(interrupted.as_ref().map(text::interrupted)) {
+    if let Some(shown) = unfinished(control).await? {
         preview(context, &shown)?;
         context.confirm("Abort this rollout, and put back what it has changed?")?;
     }

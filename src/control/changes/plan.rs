@@ -215,13 +215,17 @@ pub(super) fn full_name(name: &str) -> String {
     if name.contains('/') { name.to_owned() } else { format!("public/default/{name}") }
 }
 
+pub(super) fn no_function(name: &str) -> Error {
+    Error::not_found(format!("there is no function {name}; `parkes functions list` names them"))
+}
+
 fn select(mut members: Vec<Member>, names: &[String]) -> Result<Vec<Member>> {
     let mut missing: BTreeSet<String> = names.iter().map(|name| full_name(name)).collect();
     if !names.is_empty() {
         members.retain(|member| missing.remove(&member.name));
     }
     match missing.first() {
-        Some(name) => Err(Error::not_found(format!("there is no function {name}; `parkes functions list` names them"))),
+        Some(name) => Err(no_function(name)),
         None => Ok(members),
     }
 }

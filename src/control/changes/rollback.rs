@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::full_name;
+use super::plan::{full_name, no_function};
 use super::{Change, Diff, FunctionDiff, Member, Revision, RevisionKind};
 use crate::control::{Error, Result};
 use crate::defaults::{Resolved, Setting, Settings, Value};
@@ -134,7 +134,7 @@ pub(super) fn plan(
         current.insert(Some((member.name.clone(), member.id)), member.producer.settings.clone());
     }
     if let Some(name) = chosen.iter().find(|&name| present.members.iter().all(|member| member.name != *name)) {
-        return Err(Error::not_found(format!("there is no function {name}; `parkes functions list` names them")));
+        return Err(no_function(name));
     }
     let is_chosen = |scope: &Scope| chosen.is_empty() || scope.as_ref().is_some_and(|(name, _)| chosen.contains(name));
 
