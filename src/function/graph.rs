@@ -67,11 +67,6 @@ impl Graph {
         graph
     }
 
-    /// The functions that read what `name` writes.
-    pub fn downstream(&self, name: &FunctionName) -> Vec<&FunctionName> {
-        self.successors().remove(name).into_iter().flatten().collect()
-    }
-
     /// The shortest cycle that starts at `name`.
     pub fn cycle_through(&self, name: &FunctionName) -> Option<Vec<FunctionName>> {
         shortest_cycle(&self.successors(), name)

@@ -55,7 +55,7 @@ fn status(instance: &InstanceStatus) -> Value {
         "latestSystemExceptions": exceptions(&instance.latest_system_errors),
         "averageLatency": counters.mean_process_ms().unwrap_or(0.0),
         "lastInvocationTime": instance.last_call_ms.unwrap_or(0),
-        "workerId": WORKER_ID,
+        "workerId": instance.worker.as_deref().unwrap_or(WORKER_ID),
         "stuck": instance.stuck,
     })
 }

@@ -96,6 +96,9 @@ impl FunctionStatus {
 #[serde(rename_all = "camelCase")]
 pub struct InstanceStatus {
     pub id: u32,
+    /// On a cluster, the worker that runs it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
     pub running: bool,
     pub stopped: bool,
     /// Why it makes no progress.

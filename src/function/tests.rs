@@ -99,7 +99,6 @@ fn cycles_are_found_through_outputs_patterns_and_publishes() {
         Graph::new(functions.iter().map(|it| (it, if it.name.name == "c" { published.clone() } else { vec![] })))
     };
     assert_eq!(graph(vec![]).cycles.len(), 0);
-    assert_eq!(graph(vec![]).downstream(&functions[1].name), [&functions[2].name]);
     let cycle: Vec<_> = functions[1..].iter().map(|function| function.name.clone()).collect();
     assert_eq!(graph(vec!["t1".parse().unwrap()]).cycles, [cycle]);
 }

@@ -1,11 +1,13 @@
 //! `parkes functions localrun`: one function, in the foreground, against any broker.
 
-use std::fs::{self, File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::fs::{DirBuilder, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
 use std::time::Duration;
 
 use clap::Args;
 use color_eyre::eyre::{WrapErr, bail};
+use tempfile::TempDir;
 
 use super::flags::Description;
 use crate::cli::{Context, Result, stop_signal, usage};
@@ -87,9 +89,12 @@ impl LocalRun {
         let client = self.connect(context).await?;
 
         let data = context.folder()?.path().to_owned();
-        let claim = Claim::take(&client, &name, &data.join("localrun")).await?;
-        let scratch = tempfile::tempdir()?;
-        let folder = claim.as_ref().map_or(scratch.path(), |claim| &claim.folder);
+        let own = data.join("localrun").join(format!("{}+{}+{}", name.tenant, name.namespace, name.name));
+        // It holds the function's secrets.
+        DirBuilder::new().recursive(true).mode(0o700).create(&own).wrap_err_with(|| own.display().to_string())?;
+        let claim = Claim::take(&client, &name, &own).await?;
+        let scratch = claim.is_none().then(|| tempfile::tempdir_in(&own)).transpose()?;
+        let folder = scratch.as_ref().map_or(own.as_path(), TempDir::path);
         let options = WorkerOptions {
             hosts: data.join("functions/hosts"),
             log_to: LogTo::StandardError,
@@ -131,7 +136,6 @@ impl LocalRun {
 
 /// The right to a function's state, which one local run has at a time.
 struct Claim {
-    folder: PathBuf,
     /// Keeps out other runs on this data folder.
     _lock: File,
     /// Keeps out runs on other machines. A broker that will not create its topic gives none.
@@ -139,13 +143,8 @@ struct Claim {
 }
 
 impl Claim {
-    async fn take(client: &Client, name: &FunctionName, runs: &Path) -> Result<Option<Self>> {
-        let folder = runs.join(format!("{}+{}+{}", name.tenant, name.namespace, name.name));
-        // The folder holds the function's secrets.
-        let private =
-            std::os::unix::fs::DirBuilderExt::mode(fs::DirBuilder::new().recursive(true), 0o700).create(&folder);
-        let lock =
-            private.and_then(|()| File::create(folder.join("lock"))).wrap_err_with(|| folder.display().to_string())?;
+    async fn take(client: &Client, name: &FunctionName, folder: &Path) -> Result<Option<Self>> {
+        let lock = File::create(folder.join("lock")).wrap_err_with(|| folder.display().to_string())?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => return Ok(None),
             locked => locked?,
@@ -153,7 +152,7 @@ impl Claim {
         let topic = format!("non-persistent://{}/{}/__localrun-{}", name.tenant, name.namespace, name.name);
         match client.consumer().topic(topic).subscription("state").subscribe().await {
             Err(error) if error.code() == Some(ServerError::ConsumerBusy) => Ok(None),
-            subscription => Ok(Some(Self { folder, _lock: lock, _subscription: subscription.ok() })),
+            subscription => Ok(Some(Self { _lock: lock, _subscription: subscription.ok() })),
         }
     }
 }
