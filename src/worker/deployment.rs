@@ -139,6 +139,13 @@ impl Control {
         }
     }
 
+    /// The old run ends first, so that it never sees the new definition's settings or secrets.
+    pub async fn replace(&mut self, environment: &Arc<Environment>, deployment: &Arc<Deployment>, new: Definition) {
+        self.stop().await;
+        deployment.define(new);
+        self.restart(environment, deployment).await;
+    }
+
     /// Ends the run that is going, and starts one of the present definition.
     pub async fn restart(&mut self, environment: &Arc<Environment>, deployment: &Arc<Deployment>) {
         self.stop().await;

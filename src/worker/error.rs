@@ -12,7 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("{0}")]
     Invalid(String),
-    #[error("function {0} does not exist")]
+    #[error("function {0} does not exist; `parkes functions list` names them")]
     NoFunction(FunctionName),
     #[error("{0}")]
     NotFound(String),

@@ -122,9 +122,7 @@ impl Worker {
                 worker.remove_package(uploaded).await;
                 return Err(error);
             }
-            control.stop().await;
-            deployment.define(new);
-            control.restart(&worker.environment, &deployment).await;
+            control.replace(&worker.environment, &deployment, new).await;
             worker.remove_package(uploaded.and(old.package.clone())).await;
             worker.registered(&name)
         })
@@ -175,9 +173,7 @@ impl Worker {
         )?;
         tokio::spawn(async move {
             worker.store(&new).await?;
-            control.stop().await;
-            deployment.define(new);
-            control.restart(&worker.environment, &deployment).await;
+            control.replace(&worker.environment, &deployment, new).await;
             Ok(())
         })
         .await?
@@ -217,7 +213,7 @@ impl Worker {
     }
 
     async fn swap(&self, deployment: &Deployment, new: Definition) -> Result<Swap> {
-        let (old, is_stopped) = (deployment.definition(), new.function.stopped);
+        let old = deployment.definition();
         let is_same = (old.function.producer.settings.values, old.function.producer.tuning)
             == (new.function.producer.settings.values, new.function.producer.tuning);
         if new != *old {
@@ -225,12 +221,9 @@ impl Worker {
         }
         let mut changes = deployment.applied.subscribe();
         deployment.define(new);
+        let wanted = deployment.settings.borrow().clone();
         // Without producers there is nothing to wait for: the next ones are built from what is stored.
-        let settled = async {
-            while deployment.in_effect().is_none() && changes.borrow_and_update().is_some() && !is_stopped {
-                let _ = changes.changed().await;
-            }
-        };
+        let settled = changes.wait_for(|applied| applied.as_ref().is_none_or(|applied| applied.producer == wanted));
         let applied = timeout(SWAP_PATIENCE, settled).await.is_ok();
         let swapped = deployment.in_effect().filter(|_| !is_same);
         let (drained, pause) = swapped.map_or((applied, Duration::ZERO), |swapped| (swapped.drained, swapped.pause));

@@ -1,5 +1,6 @@
 //! Saves each batch's changes, and only then sends its outputs. One outbox serves all of a function's instances.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use tokio::sync::{Semaphore, mpsc};
@@ -234,5 +235,10 @@ impl Outbox {
 }
 
 pub fn refusal(destination: &Destination, error: &client::Error) -> Error {
-    Error::failed(format!("cannot send to {}: {error}", destination.topic))
+    let cause: &dyn Display = match error {
+        // The client's advice names its own option.
+        QueueFull => &"the producer's queue is full, and blockIfQueueFullDisabled is true",
+        other => other,
+    };
+    Error::failed(format!("cannot send to {}: {cause}", destination.topic))
 }

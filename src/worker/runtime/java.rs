@@ -7,7 +7,8 @@ use std::{env, fs};
 
 use serde::Deserialize;
 
-use super::code::{Code, missing_program, run_tool};
+use super::code::Code;
+use super::tool::{missing_program, run_tool};
 use super::{Launch, files};
 use crate::worker::{Environment, Error, Result};
 

@@ -8,6 +8,7 @@ mod process;
 mod protocol;
 mod python;
 mod rust;
+mod tool;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, wa
 use tokio::net::UnixStream;
 use tokio::sync::{oneshot, watch};
 
-use super::code::{hide_own_variables, missing_program};
+use super::tool::{hide_own_variables, missing_program};
 use crate::worker::log::Log;
 use crate::worker::{Error, Result};
 

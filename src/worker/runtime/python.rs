@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::code::{Code, run_tool};
+use super::code::Code;
+use super::tool::run_tool;
 use super::{Launch, files};
 use crate::worker::Result;
 
