@@ -107,6 +107,19 @@ async fn an_input_that_was_published_twice_counts_once_even_across_a_restart() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_repeat_counts_again_once_the_window_has_passed() {
+    let parkes = Parkes::start();
+    let client = client(&parkes);
+    let outputs = subscribe(&client, "f-out").await;
+    create(&parkes, "f", "--builtin identity --deduplication-property id --deduplication-window-seconds 1", &[]);
+    for text in ["first", "late"] {
+        send_messages(&client, "f-in", [Outgoing::new(text.as_bytes()).properties(&[("id", "a")])]).await;
+        assert_eq!(receive_texts(&outputs, 1).await, [text]);
+        tokio::time::sleep(std::time::Duration::from_millis(1100)).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_operators_seek_makes_inputs_count_again() {
     let parkes = Parkes::start();
     let client = client(&parkes);

@@ -102,6 +102,43 @@ async fn json_and_avro_types_follow_the_config_and_the_topic() {
     assert_eq!(receive_texts(&subscribe(&client, "b-out").await, 1).await, [r#"{"player":"ada","score":12}"#]);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_manual_function_keeps_what_it_does_not_ack() {
+    let parkes = start();
+    let client = client(&parkes);
+    create_java(&parkes, "f", "AcksSome", "--processing-guarantees MANUAL");
+    for text in ["one", "keep", "two"] {
+        send(&client, "f-in", [text]).await;
+    }
+    assert_eq!(receive_texts(&subscribe(&client, "f-out").await, 3).await, ["one", "keep", "two"]);
+    await_backlog(&parkes, "f", 1).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn at_most_once_acks_before_a_call_that_hangs_and_the_call_is_shown() {
+    let parkes = start();
+    create_java(&parkes, "f", "Exclaim", "--processing-guarantees ATMOST_ONCE");
+    send_messages(&client(&parkes), "f-in", [Outgoing::new(b"fine"), Outgoing::new(b"hang").key("culprit")]).await;
+    let is_found = |it: &FunctionStatus| it.instances[0].stuck.as_ref().is_some_and(|it| it.stack.contains("park"));
+    let stuck = await_status(&parkes, "f", is_found).await.instances.remove(0).stuck.unwrap();
+    assert!(stuck.key.as_deref() == Some("culprit") && stuck.stack.contains("Exclaim.apply"), "{stuck:?}");
+    await_backlog(&parkes, "f", 0).await;
+}
+
+#[test]
+fn pulsars_admin_client_manages_a_function() {
+    let parkes = Parkes::start();
+    let jars = Outcome::of(&mut Command::new(repository("tests/pulsar/jars")), b"").success();
+    let mut java = Command::new("java");
+    java.args(["-XX:TieredStopAtLevel=1", "-cp", &format!("{}/*", jars.trim())]).current_dir(parkes.scratch());
+    java.arg(repository("tests/parkes/functions/java/Admin.java"));
+    let printed = Outcome::of(java.args([&parkes.http_url, &parkes.token(), &python_file("echo.py")]), b"").success();
+    let shown: Vec<_> = printed.lines().filter_map(|line| line.strip_prefix("> ")).collect();
+    let expected = "list [f], trigger hello, instances 2, processed 1, state v, running false, received 0, deleted 404";
+    assert_eq!(shown.join(", "), expected);
+    assert_eq!(fs::read(parkes.scratch().join("downloaded.py")).unwrap(), fs::read(python_file("echo.py")).unwrap());
+}
+
 fn web() -> reqwest::Client {
     parkes::http::web_client(&Default::default()).unwrap().no_proxy().build().unwrap()
 }

@@ -171,6 +171,15 @@ fn requirements_are_installed_only_if_the_worker_allows_it() {
     assert_eq!(trigger(&parkes, "f", "abc").success(), "cba\n");
 }
 
+#[test]
+fn a_host_does_not_inherit_the_variables_of_parkes() {
+    let parkes = Parkes::start();
+    let code = "import os\nraise ImportError(sorted(name for name in os.environ if name.endswith('_CANARY')))";
+    let mut run = parkes.command(&["functions", "localrun", "--inputs", "in", "--classname", "spy", "--py"]);
+    run.arg(parkes.write("spy.py", code)).env("PARKES_CANARY", "1").env("OTHER_CANARY", "1");
+    Outcome::of(&mut run, b"").failure(1, "['OTHER_CANARY']");
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn serdes_and_schemas_are_applied() {
     let parkes = Parkes::start();

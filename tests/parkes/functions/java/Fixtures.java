@@ -22,6 +22,9 @@ public class Fixtures {
             if (input.equals("raise")) {
                 throw new IllegalStateException("no such luck");
             }
+            while (input.equals("hang")) {
+                java.util.concurrent.locks.LockSupport.park();
+            }
             return input.equals("nothing") ? null : input + "!";
         }
     }
@@ -59,6 +62,15 @@ public class Fixtures {
             }
             Object last = before == null ? "first" : StandardCharsets.UTF_8.decode(before);
             return context.getSecret("password") + " " + last;
+        }
+    }
+
+    public static class AcksSome implements Function<String, String> {
+        public String process(String input, Context context) {
+            if (!input.equals("keep")) {
+                context.getCurrentRecord().ack();
+            }
+            return input;
         }
     }
 
