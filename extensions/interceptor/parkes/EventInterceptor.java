@@ -134,8 +134,7 @@ public final class EventInterceptor implements BrokerInterceptor {
                 lane.add(new Run(Kind.DUPLICATE_DROPPED, producer, started).at(-1, sent.getSequenceId(), 0, messages));
             } else {
                 // Dated from its arrival, since the broker may dispatch an entry before it reports it produced.
-                long latency = (System.nanoTime() - started) / 1000;
-                lane.entry(Kind.MESSAGE_PRODUCED, producer, started, ledger, entry, messages, sent.getMsgSize(), latency);
+                lane.entry(Kind.MESSAGE_PRODUCED, producer, started, ledger, entry, messages, sent.getMsgSize(), 0);
             }
         });
     }

@@ -42,9 +42,12 @@ final class Lane {
         return false;
     }
 
-    /** Adds one entry, to the actor's open run if it follows on from that. {@code size} is as in {@link Run#size}. */
+    /**
+     * Adds one entry, to the actor's open run if it follows on from that. {@code size} is as in {@link Run#size}, and
+     * only a dispatch has a {@code publishTime}.
+     */
     synchronized void entry(Kind kind, Object actor, long time, long ledger, long entry, int messages, long size,
-            long latency) {
+            long publishTime) {
         int slot = (System.identityHashCode(actor) + kind.ordinal()) & (SLOTS - 1);
         int redelivered = kind == Kind.MESSAGE_DISPATCHED ? redeliveries : 0;
         boolean hasBytes = kind == Kind.MESSAGE_PRODUCED || kind == Kind.MESSAGE_DISPATCHED;
@@ -67,7 +70,8 @@ final class Lane {
         run = new Run(kind, actor, time).at(ledger, entry, 1, messages);
         run.size = size;
         run.largest = hasBytes ? size : 0;
-        run.latency = latency;
+        // The clock costs as much as the rest of a callback, so it is read once a run.
+        run.latency = kind == Kind.MESSAGE_PRODUCED ? (System.nanoTime() - time) / 1000 : publishTime;
         run.redeliveries = redelivered;
         if (add(run)) {
             haul.open[slot] = run;

@@ -56,6 +56,13 @@ final class Unacked {
         int before = out.size();
         Place from = new Place(ack.ledger, ack.first);
         Place to = new Place(ack.ledger, ack.first + ack.entries);
+        if (from.compareTo(forgotten) < 0 && !ack.cumulative && ack.ackSet == null) {
+            Place edge = to.compareTo(forgotten) < 0 ? to : forgotten;
+            if (within(from, edge).isEmpty()) {
+                long entries = edge.entry - from.entry;
+                out.add(ack.piece(ack.ledger, ack.first, (int) entries, entries));
+            }
+        }
         var finished = within(ack.cumulative ? START : from, ack.ackSet == null ? to : from);
         finished.forEach((place, range) -> out.add(whole(ack, place, range)));
         finished.clear();
