@@ -163,13 +163,12 @@ impl Context {
                 found = http::identify_with(&tls, url).await.or(found);
             }
         }
-        found.map_err(|error| {
-            let advice = match (error.kind, error.reason.contains("peer certificate")) {
-                (ErrorKind::Unreachable, true) => "give its authority with --tls-trust-file, and a host that it names",
-                (ErrorKind::Unreachable, false) => "check that it runs, and that the URL has its HTTP or HTTPS port",
-                _ => return error,
-            };
-            control::Error::new(error.kind, format!("{error}; {advice}"))
+        found.map_err(|error| match error.reason.split_once("; check") {
+            Some((cause, _)) if cause.contains("peer certificate") => {
+                let advice = "give its authority with --tls-trust-file, and a host that it names";
+                control::Error::new(error.kind, format!("{cause}; {advice}"))
+            }
+            _ => error,
         })
     }
 

@@ -67,8 +67,26 @@ pub fn the_plan_refuses_what_will_not_apply(pulsar: &Standalone) {
     pulsar.run(&pin).success();
 }
 
+/// This Pulsar cannot run them, but it stores them.
+pub fn the_plan_knows_what_python_and_go_ignore(pulsar: &Standalone) {
+    let code = pulsar.parkes.write("other.py", "def process(text):\n    return text\n").display().to_string();
+    for (runtime, applies) in [("py", [true, false]), ("go", [false, false])] {
+        let what = ["--name", runtime, "--classname", "other", "--inputs", "unread", &format!("--{runtime}"), &code];
+        pulsar.run(&[&["functions", "create"], &what[..]].concat()).success();
+        for (set, applies) in ["compressionType=ZSTD", "batchingDisabled=true"].into_iter().zip(applies) {
+            let plan = pulsar.run(&["plan", runtime, "--custom", set]);
+            let is_ignored = format!("{}{}", plan.stdout, plan.stderr).contains("whatever it is told");
+            assert_eq!((plan.code == Some(0), is_ignored), (applies, !applies), "{runtime} {set}: {plan:?}");
+        }
+        pulsar.run(&["functions", "delete", "--name", runtime]).success();
+    }
+}
+
 pub async fn compression_is_rolled_out_and_back_from_the_console(pulsar: &Standalone) {
     pulsar.expect_codec("widened", "LZ4").await;
+    let worker = |status: serde_json::Value| status["instances"][0]["status"]["workerId"].as_str().unwrap().to_owned();
+    let shown = pulsar.json(&["functions", "status", "--name", "widen"]);
+    assert_eq!(worker(shown), worker(pulsar.get(&format!("{WIDEN}/status")).await));
     let mut console = pulsar.console();
     console.press(": traffic enter / widened enter");
     for kind in ["produced", "dispatched", "acked"] {
@@ -105,11 +123,14 @@ pub async fn an_interrupted_rollout_is_offered_again(pulsar: &Standalone) {
 }
 
 pub async fn an_interrupted_rollout_is_put_back(pulsar: &Standalone) {
-    drop(roll_out(pulsar, "ZSTD", "1h").await);
-    pulsar.run(&["rollout", "--abort", "--yes"]).success();
-    pulsar.expect_codec("widened", "ZLIB").await;
-    assert_eq!(last_revision(pulsar)["kind"], "failed_rollout");
-    assert_eq!(pulsar.json(&["defaults", "show"])["compressionType"], "ZLIB");
+    for back in [&["rollout", "--abort", "--yes"][..], &["rollback", "--yes"]] {
+        drop(roll_out(pulsar, "ZSTD", "1h").await);
+        assert!(pulsar.run(&["rollout", "--status"]).success().contains("was interrupted"));
+        pulsar.run(back).success();
+        pulsar.expect_codec("widened", "ZLIB").await;
+        assert_eq!(last_revision(pulsar)["kind"], "failed_rollout");
+        assert_eq!(pulsar.json(&["defaults", "show"])["compressionType"], "ZLIB");
+    }
 }
 
 pub async fn drift_is_shown_and_kept(pulsar: &Standalone) {

@@ -161,7 +161,6 @@ async fn produced(control: &Pulsar) -> (u64, u64) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "starts four JVMs"]
 async fn two_brokers_are_seen_as_one_cluster_with_each_kind_of_credential() {
     let mut cluster = TwoBrokers::start().await;
     let (parkes, [first, second]) = (&cluster.parkes, &cluster.brokers);

@@ -168,9 +168,10 @@ pub async fn actions_reach_the_cluster(pulsar: &Standalone) {
         CursorMove::Skip(1),
         CursorMove::ToMessage(MessageId::EARLIEST),
         CursorMove::Clear,
+        CursorMove::ToTime(jiff::Timestamp::UNIX_EPOCH),
         CursorMove::ToMessage(ids[2]),
     ];
-    for (to, left) in moves.into_iter().zip([2, 3, 0, 1]) {
+    for (to, left) in moves.into_iter().zip([2, 3, 0, 3, 1]) {
         control.move_cursor(topic.clone(), name.into(), to).await.unwrap();
         assert_eq!(backlog().await, Some(left), "{to:?}");
     }

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use parkes::client::{Outgoing, SendGroup, SubscriptionType};
+use parkes::client::{Outgoing, SendGroup, SubscriptionType, TopicName};
+use parkes::control::cluster::CursorMove;
 use parkes::control::traffic::{Content, Query};
-use parkes::control::{ErrorKind, Traffic};
+use parkes::control::{Cluster, ErrorKind, Traffic};
 use reqwest::Method;
 use serde_json::Value;
 
@@ -110,7 +111,12 @@ pub async fn a_search_covers_each_loaded_partition(pulsar: &Standalone) {
     let found = pulsar.json(&["trace", "split", "--key", "newest"]);
     assert_eq!(found["messages"].as_array().unwrap().len(), 2, "{found}");
 
-    succeed(pulsar.request(Method::PUT, &format!("{TOPICS}/split-partition-1/unload"))).await;
+    let (control, second) = (pulsar.control().await, "split-partition-1".parse::<TopicName>().unwrap());
+    control.move_cursor(second.clone(), "keeps".into(), CursorMove::Clear).await.unwrap();
+    control.publish(second.clone(), None, "by hand".into()).await.unwrap();
+    let subscriptions = control.subscriptions(Some("split".parse().unwrap())).await.unwrap();
+    assert_eq!(subscriptions.iter().map(|it| it.backlog_entries).collect::<Vec<_>>(), [1101, 1]);
+    control.unload_topic(second).await.unwrap();
     pulsar.run(&["trace", "split", "--id", "999999:0"]).failure(1, "Not loaded, so left out: 1 partition.");
     succeed(pulsar.request(Method::DELETE, &format!("{TOPICS}/split/partitions?force=true"))).await;
 }

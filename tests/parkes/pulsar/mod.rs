@@ -31,6 +31,7 @@ async fn the_main_job_runs_against_apache_pulsar() {
     looking::doctor_names_each_fault(&pulsar);
     looking::every_screen_leaves_the_cluster_as_it_was(&pulsar).await;
     looking::actions_reach_the_cluster(&pulsar).await;
+    changing::the_plan_knows_what_python_and_go_ignore(&pulsar);
     changing::local_runs_share_a_subscription(&pulsar).await;
     changing::a_failed_gate_puts_the_function_back(&pulsar).await;
 }

@@ -25,6 +25,7 @@ struct Numbered {
 #[serde(default, rename_all = "camelCase")]
 struct Instance {
     running: bool,
+    worker_id: Option<String>,
     error: Option<String>,
     num_restarts: u64,
     num_received: u64,
@@ -136,6 +137,7 @@ fn instance(Numbered { instance_id, status }: Numbered, stats: &Stats) -> Instan
     let error = status.error.filter(|error| !error.is_empty());
     InstanceStatus {
         id: instance_id,
+        worker: status.worker_id,
         running: status.running,
         stopped: !status.running && error.is_none(),
         error: error.filter(|error| error != "Function has not been scheduled"),
