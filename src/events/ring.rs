@@ -12,9 +12,9 @@ use super::note::{Actor, Label, Note, Run};
 /// Capacity is counted in records. Whatever else is held counts as the records that would fit in its place.
 pub(super) const RECORD_BYTES: usize = size_of::<Record>();
 /// Large, as each chunk names its origins again, and a filter looks at those again.
-const CHUNK_BYTES: usize = 16_384 * RECORD_BYTES;
+const CHUNK_RECORDS: usize = 16_384;
 const FRESH_RECORDS: usize = 64;
-/// What rare events may take once their chunk is gone.
+/// What rare events may take once their chunk is gone. That comes out of the capacity, up to a quarter of it.
 const RARE_BYTES: usize = 8 << 20;
 
 /// Messages recorded so far, by kind.
@@ -41,6 +41,7 @@ pub(super) struct Chunk {
     pub records: Vec<Record>,
     /// The words of each ack set, each with its record's index.
     ack_sets: Vec<(usize, i64)>,
+    /// Until it is queued, without its records.
     bytes: usize,
 }
 
@@ -82,9 +83,12 @@ struct Queue {
 
 impl Queue {
     fn push(&mut self, mut chunk: Chunk) {
-        chunk.records.shrink_to_fit();
+        // Most keep their size, so that the next chunk fits where one was freed.
+        if chunk.records.len() < chunk.records.capacity() / 2 {
+            chunk.records.shrink_to_fit();
+        }
         chunk.origins.shrink_to_fit();
-        chunk.bytes += size_of::<Chunk>();
+        chunk.bytes += size_of::<Chunk>() + chunk.records.capacity() * RECORD_BYTES;
         self.bytes += chunk.bytes;
         self.chunks.push_back(Arc::new(chunk));
     }
@@ -102,7 +106,7 @@ impl Queue {
 
 pub(super) struct Ring {
     limit_bytes: usize,
-    chunk_bytes: usize,
+    chunk_records: usize,
     open: Chunk,
     /// The open chunk's newest records. The chunk's memory is cold, and unlocking would wait for each write to it.
     fresh: Vec<Record>,
@@ -131,7 +135,7 @@ impl Ring {
         let limit_bytes = capacity.saturating_mul(RECORD_BYTES);
         Self {
             limit_bytes,
-            chunk_bytes: CHUNK_BYTES.min(limit_bytes / 4),
+            chunk_records: CHUNK_RECORDS.min(capacity / 4),
             open: Chunk { first_seq, ..Chunk::default() },
             fresh: Vec::new(),
             origins: FxHashMap::default(),
@@ -144,7 +148,7 @@ impl Ring {
 
     #[inline]
     pub fn push<A: Actor>(&mut self, actor: &Arc<A>, note: &Note<'_>) {
-        if self.open.bytes >= self.chunk_bytes {
+        if (self.open.records.len() + self.fresh.len()).max(self.open.bytes / RECORD_BYTES) >= self.chunk_records {
             self.seal();
         }
         let (open, label) = (&mut self.open, note.label);
@@ -159,7 +163,7 @@ impl Ring {
         if self.fresh.len() == FRESH_RECORDS {
             open.records.append(&mut self.fresh);
         }
-        open.bytes += RECORD_BYTES + note.ack_set.len() * size_of::<(usize, i64)>();
+        open.bytes += note.ack_set.len() * size_of::<(usize, i64)>();
         self.totals[label.kind as usize] += u64::from(note.run.messages);
     }
 
@@ -170,12 +174,12 @@ impl Ring {
             first_seq: self.open.end_seq(),
             totals_before: self.totals,
             origins: Vec::with_capacity(self.open.origins.len()),
-            records: Vec::with_capacity(self.chunk_bytes / RECORD_BYTES),
+            records: Vec::with_capacity(self.chunk_records),
             ..Chunk::default()
         };
         self.sealed.push(std::mem::replace(&mut self.open, next));
         self.origins.clear();
-        while let Some(dropped) = self.sealed.pop_above(self.limit_bytes) {
+        while let Some(dropped) = self.sealed.pop_above(self.limit_bytes - self.rare.bytes.min(self.limit_bytes / 4)) {
             self.keep_rare_events(&dropped);
         }
         while let Some(dropped) = self.rare.pop_above(RARE_BYTES) {
