@@ -32,6 +32,7 @@ from broker.server import BenchError, Server
 
 TARGET = 0.9
 CONFIDENCE = 0.95
+WARM_UP_TURNS = 5
 CONSOLE_TIMEOUT_SECONDS = 30
 
 
@@ -138,7 +139,10 @@ def pairs_of_one_launch(options: argparse.Namespace, parkes: Path) -> Iterator[t
         for peer in (plain, intercepted):
             peer.install()
             servers[peer] = stack.enter_context(peer.start(scratch / type(peer).__name__))
-            take_turn(peer, servers[peer], load, options.warm_up / 1.25)
+            servers[peer].process.send_signal(signal.SIGSTOP)
+        # A JVM that had less of the machine while it warmed up stays slower for minutes, so that goes in turns too.
+        for peer in (plain, intercepted) * WARM_UP_TURNS:
+            take_turn(peer, servers[peer], load, options.warm_up / WARM_UP_TURNS / 1.25)
         for number in range(options.pairs):
             order = (plain, intercepted) if number % 2 else (intercepted, plain)
             turns = {peer: take_turn(peer, servers[peer], load, options.seconds) for peer in order}
@@ -160,7 +164,7 @@ def main() -> int:
     parser.add_argument("--parkes", type=Path, help="the binary to use; by default, a release build is made")
     parser.add_argument("--load", choices=LOADS, default="unbatched")
     parser.add_argument("--launches", type=int, default=2)
-    parser.add_argument("--pairs", type=int, default=14, help="for each launch")
+    parser.add_argument("--pairs", type=int, default=12, help="for each launch")
     parser.add_argument("--seconds", type=float, default=1.5, help="the length of each turn")
     parser.add_argument("--warm-up", type=float, default=Pulsar.first_warm_up, help="in seconds, for each broker")
     options = parser.parse_args()
