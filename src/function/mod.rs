@@ -97,9 +97,42 @@ pub struct Trigger {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Package {
-    /// Its ending gives the format, and for Python its stem is the module.
+    /// Its ending gives the format, and for Python its stem is the module. Empty if its source gave it no name.
     pub file_name: String,
     pub content: Blob,
+}
+
+impl Package {
+    /// With the name that `config` implies, if it has none.
+    #[must_use]
+    pub fn named_for(mut self, config: &FunctionConfig) -> Self {
+        if self.file_name.is_empty() {
+            let module = config.class_name.as_ref().and_then(|name| name.split('.').next());
+            self.file_name = match (config.implied_runtime(None), module) {
+                (Some(Runtime::Java), _) => "package.jar".into(),
+                (Some(Runtime::Python), _) if self.content.0.starts_with(b"PK\x03\x04") => "package.zip".into(),
+                (Some(Runtime::Python), Some(module)) => format!("{module}.py"),
+                _ => String::new(),
+            };
+        }
+        self
+    }
+}
+
+impl Runtime {
+    /// Those of its packages' file names.
+    pub fn endings(self) -> &'static [&'static str] {
+        match self {
+            Self::Python => &["py", "zip", "whl"],
+            Self::Java => &["jar", "nar"],
+            Self::Go | Self::Rust => &[],
+        }
+    }
+
+    pub fn of_package(file_name: &str) -> Option<Self> {
+        let ending = file_name.rsplit_once('.')?.1.to_lowercase();
+        [Self::Python, Self::Java].into_iter().find(|runtime| runtime.endings().contains(&ending.as_str()))
+    }
 }
 
 /// Bytes that are base64 in JSON.

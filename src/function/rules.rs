@@ -116,16 +116,19 @@ impl FunctionConfig {
 
     /// Infers the runtime and forgets where the package was on the sender's machine.
     pub fn take_runtime(&mut self, package: Option<&str>) {
-        let ending = package.and_then(|name| name.rsplit_once('.')).map(|(_, ending)| ending.to_lowercase());
+        self.runtime = self.implied_runtime(package);
+        (self.py, self.jar, self.go) = (None, None, None);
+    }
+
+    pub(super) fn implied_runtime(&self, package: Option<&str>) -> Option<Runtime> {
         let hints = [
-            (self.builtin.is_some(), Runtime::Rust),
-            (self.py.take().is_some(), Runtime::Python),
-            (self.jar.take().is_some(), Runtime::Java),
-            (self.go.take().is_some(), Runtime::Go),
-            (matches!(ending.as_deref(), Some("py" | "whl" | "zip")), Runtime::Python),
-            (matches!(ending.as_deref(), Some("jar" | "nar")), Runtime::Java),
+            (&self.builtin, Runtime::Rust),
+            (&self.py, Runtime::Python),
+            (&self.jar, Runtime::Java),
+            (&self.go, Runtime::Go),
         ];
-        self.runtime = self.runtime.or(hints.iter().find(|(applies, _)| *applies).map(|&(_, runtime)| runtime));
+        let named = hints.into_iter().find_map(|(field, runtime)| field.as_ref().map(|_| runtime));
+        self.runtime.or(named).or(package.and_then(Runtime::of_package))
     }
 
     fn check_size(&self) -> Result<(), Invalid> {

@@ -13,11 +13,10 @@ use tokio::time::timeout;
 use super::deployment::{Control, Definition, Deployment};
 use super::error::blocking;
 use super::run::{self, DRAIN_PATIENCE};
-use super::runtime::{self, Launch, Runtime};
 use super::store::StoredPackage;
-use super::{Error, Result, Worker};
-use crate::defaults::{FunctionProducer, Precedence, Resolved, Settings};
-use crate::function::{self, FunctionConfig, FunctionName, Guarantee, Operation, Package, Registered};
+use super::{Creation, Error, Result, Update, Worker};
+use crate::defaults::{FunctionProducer, Resolved, Settings};
+use crate::function::{FunctionName, Operation, Registered};
 use crate::wire::now_us;
 
 /// Enough for a drain to time out, and for the old producers to close and the new ones to open.
@@ -35,96 +34,54 @@ pub struct Swap {
 }
 
 impl Worker {
-    /// Builds the host that `config` needs, which `create` would otherwise do. The first time, that takes a while.
-    pub async fn prepare(&self, config: &FunctionConfig, package: Option<&Package>) -> Result<()> {
-        let registered = config.clone().register(package.map(|it| it.file_name.as_str()), &Settings::default());
-        let (environment, runtime) = (self.environment.clone(), registered.ok().and_then(|(config, _)| config.runtime));
-        blocking(move || runtime::check_tools(&environment, runtime)).await
-    }
-
     /// Its subscription exists when this returns, so it gets whatever is published afterwards.
-    pub async fn create(
-        &self,
-        config: FunctionConfig,
-        package: Option<Package>,
-        cluster: &Settings,
-    ) -> Result<Registered> {
-        let resolved = config.register(package.as_ref().map(|package| package.file_name.as_str()), cluster)?;
+    pub async fn create(&self, creation: Creation, cluster: &Settings) -> Result<Registered> {
+        let Creation { request, upload, schemas } = creation;
+        let resolved = request.register(upload.file_name(), cluster)?;
         let worker = self.clone();
         tokio::spawn(async move {
             let _creating = worker.creating.lock().await;
-            let (name, runtime) = (resolved.0.full_name()?, resolved.0.runtime);
-            if worker.find(&name).is_ok() {
-                return Err(Error::invalid(format!("function {name} already exists")));
+            let name = resolved.0.full_name()?;
+            worker.check_name_is_free(&name)?;
+            let definition = Definition::new(worker.new_id()?, resolved, Vec::new(), upload.package.clone())?;
+            let consumers =
+                run::subscribe(&worker.environment, &definition, 0, &schemas).await.map_err(Error::invalid)?;
+            for consumer in consumers.iter() {
+                consumer.close().await?;
             }
-            if package.is_none() && runtime != Some(function::Runtime::Rust) {
-                return Err(Error::invalid("the function needs a package: the file with its code"));
-            }
-            worker.check_broker(&resolved.0).await?;
-            let package = worker.store_package(runtime, package).await?;
-            let id = worker.new_id()?;
-            let deployment =
-                Deployment::new(&worker.environment, Definition::new(id, resolved, Vec::new(), package.clone())?);
-            let accepted = async {
-                let definition = deployment.definition();
-                let schemas = worker.try_loading(&deployment, &definition).await?;
-                let consumers =
-                    run::subscribe(&worker.environment, &definition, 0, &schemas).await.map_err(Error::invalid)?;
-                for consumer in consumers.iter() {
-                    consumer.close().await?;
-                }
-                worker.store(&definition).await
-            };
-            if let Err(error) = accepted.await {
-                worker.remove_package(package).await;
-                return Err(error);
-            }
-            worker.deploy(deployment).await;
+            worker.store(&definition).await?;
+            upload.keep();
+            worker.deploy(Deployment::new(&worker.environment, definition)).await;
             worker.registered(&name)
         })
         .await?
     }
 
-    /// Changes what `patch` names. If that is only the producer's settings, the user's code keeps running.
-    pub async fn update(
-        &self,
-        patch: FunctionConfig,
-        package: Option<Package>,
-        cluster: &Settings,
-        precedence: Precedence,
-    ) -> Result<Registered> {
-        let (name, cluster) = (patch.full_name()?, *cluster);
+    /// Changes what the update names. If that is only the producer's settings, the user's code keeps running.
+    ///
+    /// Returns `None`, and changes nothing, if the function has changed since [`Self::try_update`] so that the result
+    /// would be code that has not been tried.
+    pub async fn update(&self, update: Update, cluster: &Settings) -> Result<Option<Registered>> {
+        let (name, cluster) = (update.patch.full_name()?, *cluster);
         let (worker, deployment, mut control) = self.take_control(&name).await?;
         tokio::spawn(async move {
             let old = deployment.definition();
-            let file_name = package.as_ref().map(|package| package.file_name.as_str());
-            let resolved = old.config.update(&old.function.producer, patch, file_name, &cluster, precedence)?;
-            let uploaded = worker.store_package(resolved.0.runtime, package).await?;
-            let stopped = if old.function.stopped {
-                (0..resolved.0.parallelism()).collect()
-            } else {
-                old.stopped_instances.clone()
-            };
-            let new = Definition::new(old.function.id, resolved, stopped, uploaded.clone().or(old.package.clone()))?;
+            let new = update.applied_to(&old, &cluster)?;
             if new == *old {
                 // Spring for Apache Pulsar looks for these very words.
                 return Err(Error::invalid("Update contains no change"));
             }
             if old.differs_only_in_producer(&new) {
                 worker.swap(&deployment, new).await?;
-                return worker.registered(&name);
+            } else if update.tried.as_ref().is_some_and(|tried| tried.differs_only_in_producer(&new)) {
+                worker.store(&new).await?;
+                update.upload.keep();
+                control.replace(&worker.environment, &deployment, new).await;
+                worker.remove_package(update.upload.package.as_ref().and(old.package.clone())).await;
+            } else {
+                return Ok(None);
             }
-            let accepted = async {
-                worker.try_loading(&deployment, &Arc::new(new.clone())).await?;
-                worker.store(&new).await
-            };
-            if let Err(error) = accepted.await {
-                worker.remove_package(uploaded).await;
-                return Err(error);
-            }
-            control.replace(&worker.environment, &deployment, new).await;
-            worker.remove_package(uploaded.and(old.package.clone())).await;
-            worker.registered(&name)
+            worker.registered(&name).map(Some)
         })
         .await?
     }
@@ -240,33 +197,6 @@ impl Worker {
         Ok(self.functions().iter().map(|function| function.id + 1).fold(now_us(), u64::max))
     }
 
-    async fn check_broker(&self, config: &FunctionConfig) -> Result<()> {
-        if config.guarantee() != Guarantee::EffectivelyOnce {
-            return Ok(());
-        }
-        let version = self.environment.client.server_version().await?;
-        if !version.starts_with("Parkes") {
-            return Err(Error::invalid(format!(
-                "EFFECTIVELY_ONCE needs deduplication that is always on and never expires, which this broker \
-                 ({version}) cannot promise; use a Parkes broker, or ATLEAST_ONCE"
-            )));
-        }
-        self.environment.state_refusal.as_ref().map_or(Ok(()), |refusal| Err(Error::invalid(refusal)))
-    }
-
-    /// Loads the code once, so that what can never run is refused now and with its stack trace.
-    async fn try_loading(&self, deployment: &Deployment, definition: &Arc<Definition>) -> Result<runtime::Schemas> {
-        let launch = Launch {
-            environment: self.environment.clone(),
-            definition: definition.clone(),
-            instance: 0,
-            log: Arc::new(super::log::Log::in_memory(definition.config.secrets.as_ref())),
-            meter: deployment.monitor.meter(0),
-        };
-        let refusal = |error| Error::invalid(format!("the function cannot start: {error}"));
-        Ok(Runtime::start(&launch, true).await.map_err(refusal)?.1)
-    }
-
     fn registered(&self, name: &FunctionName) -> Result<Registered> {
         let cycle = self.graph().cycle_through(name).map(|cycle| {
             let path = cycle.iter().chain([name]).map(FunctionName::short).join(" -> ");
@@ -278,16 +208,6 @@ impl Worker {
     async fn store(&self, definition: &Definition) -> Result<()> {
         let (store, stored) = (self.environment.store.clone(), definition.stored()?);
         blocking(move || store.put_function(&stored)).await
-    }
-
-    async fn store_package(
-        &self,
-        language: Option<function::Runtime>,
-        package: Option<Package>,
-    ) -> Result<Option<StoredPackage>> {
-        let environment = self.environment.clone();
-        blocking(move || package.map(|package| runtime::store_package(&environment, language, &package)).transpose())
-            .await
     }
 
     async fn remove_package(&self, package: Option<StoredPackage>) {

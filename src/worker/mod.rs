@@ -11,6 +11,7 @@ mod log;
 mod manage;
 mod monitor;
 mod outputs;
+mod prepare;
 mod run;
 mod runtime;
 mod state;
@@ -25,6 +26,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
+use tokio::sync::Semaphore;
 
 use crate::client::{Client, Outgoing};
 use crate::events::Recorder;
@@ -38,12 +40,15 @@ use error::blocking;
 pub use error::{Error, Result};
 pub use log::LogTo;
 pub use manage::Swap;
+pub use prepare::{Creation, Update};
 use run::Triggers;
 pub use runtime::{BoxError, Builtins, Context, RustFunction};
 pub use state::StateError;
 use store::Store;
 
 const TRIGGER_PATIENCE: Duration = Duration::from_secs(10);
+/// Functions that are installed and loaded on trial at once. Each takes a process.
+const MAX_TRIALS: usize = 8;
 const MAX_LISTED_STATES: usize = 10_000;
 
 pub struct WorkerOptions {
@@ -107,6 +112,7 @@ pub struct Worker {
     deployments: Arc<RwLock<BTreeMap<FunctionName, Arc<Deployment>>>>,
     /// Held while a function is created.
     creating: Arc<tokio::sync::Mutex<()>>,
+    trials: Arc<Semaphore>,
 }
 
 impl Worker {
@@ -121,7 +127,8 @@ impl Worker {
             Ok((Arc::new(environment), definitions))
         })
         .await?;
-        let worker = Self { environment, deployments: Arc::default(), creating: Arc::default() };
+        let trials = Arc::new(Semaphore::new(MAX_TRIALS));
+        let worker = Self { environment, deployments: Arc::default(), creating: Arc::default(), trials };
         for definition in definitions.into_iter().filter(|_| !worker.environment.is_local_run) {
             worker.deploy(Deployment::new(&worker.environment, definition)).await;
         }

@@ -250,7 +250,7 @@ impl Description {
         self.name.apply_to(&mut config);
         self.settings.apply_to(config.producer_config.get_or_insert_default())?;
         let package = match config.py.as_ref().or(config.jar.as_ref()).or(config.go.as_ref()) {
-            Some(place) => Some(fetch_package(place).await?),
+            Some(place) => Some(fetch_package(place).await?.named_for(&config)),
             None => None,
         };
         Ok((config, package))

@@ -104,7 +104,7 @@ impl LocalRun {
         };
         let worker = Worker::open(options).await?;
         let serve = async {
-            worker.create(config, package, &cluster).await?;
+            worker.create(worker.prepare(config, package, &cluster).await?, &cluster).await?;
             eprintln!("{name} is running; Ctrl-C ends it");
             while !worker.status(&name)?.latest_error().is_some_and(|error| error.text.contains(SHARED_STATE)) {
                 tokio::time::sleep(WATCH_INTERVAL).await;

@@ -80,12 +80,17 @@ impl Manager {
         Ok(plan::build(&*self.fleet, defaults, revision, request).await?.0)
     }
 
+    /// The cluster defaults.
+    pub fn settings(&self) -> Result<Settings> {
+        Ok(self.synced()?.defaults())
+    }
+
     pub(super) fn head(&self) -> Result<(Settings, u64)> {
         self.synced().map(|ledger| (ledger.defaults(), ledger.revision()))
     }
 
     /// Runs `change`, which creates, updates or deletes the function `name` given the cluster defaults, and records
-    /// what it did.
+    /// what it did. All other changes wait for it, so whatever is slow is done beforehand.
     pub async fn change_function<T, F>(&self, name: &str, change: impl FnOnce(Settings) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
@@ -95,7 +100,7 @@ impl Manager {
             self.refuse_during_rollout()?;
         }
         let edit = Edit::begin(name, self.fleet.describe(name).await?);
-        let (defaults, _) = self.head()?;
+        let defaults = self.settings()?;
         self.ledger.lock().note(Note::set(&edit)?)?;
         let outcome = change(defaults).await;
         self.record_edit().await?;

@@ -3,25 +3,33 @@
 use std::path::Path;
 use std::time::Duration;
 
+use percent_encoding::percent_decode_str;
 use tokio::io::AsyncReadExt;
+use tokio::time::timeout;
 use url::Url;
 
 use crate::client::Tls;
-use crate::control::functions::{Blob, MAX_PACKAGE_BYTES, Package};
+use crate::control::functions::{Blob, MAX_PACKAGE_BYTES, Package, Runtime};
 use crate::control::{Error, Result};
 use crate::http::web_client;
 
-const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(300);
+const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(5 * 60);
 
 /// Takes a path, or a `file:`, `http:` or `https:` URL.
 pub async fn fetch_package(place: &str) -> Result<Package> {
     let unreadable = |why: String| Error::invalid(format!("cannot read the package {place}: {why}"));
     let (name, content) = match Url::parse(place).ok().filter(|_| place.contains("://") || place.starts_with("file:")) {
         None => (place.to_owned(), read(place.as_ref()).await),
-        Some(url) if matches!(url.scheme(), "http" | "https") => (
-            url.path().to_owned(),
-            download(web_client(&Tls::default())?, url).await.map_err(|error| root_cause(&error.without_url())),
-        ),
+        Some(url) if matches!(url.scheme(), "http" | "https") => {
+            // A path such as `/download` says nothing about the file.
+            let path = percent_decode_str(url.path()).decode_utf8_lossy().into_owned();
+            let name = if Runtime::of_package(&path).is_some() { path } else { String::new() };
+            let content = match timeout(DOWNLOAD_PATIENCE, download(web_client(&Tls::default())?, url)).await {
+                Ok(content) => content.map_err(|error| root_cause(&error.without_url())),
+                Err(_) => Err(format!("it did not arrive within {}", humantime::format_duration(DOWNLOAD_PATIENCE))),
+            };
+            (name, content)
+        }
         Some(url) => match url.to_file_path() {
             Ok(path) if url.scheme() == "file" => (path.to_string_lossy().into_owned(), read(&path).await),
             _ => return Err(unreadable("only paths, and file:, http: and https: URLs, are supported".into())),
@@ -47,7 +55,7 @@ async fn read(path: &Path) -> Result<Vec<u8>, String> {
 }
 
 async fn download(client: reqwest::ClientBuilder, url: Url) -> reqwest::Result<Vec<u8>> {
-    let mut response = client.build()?.get(url).timeout(DOWNLOAD_PATIENCE).send().await?.error_for_status()?;
+    let mut response = client.build()?.get(url).send().await?.error_for_status()?;
     let mut content = Vec::new();
     while let Some(chunk) = response.chunk().await?.filter(|_| content.len() <= MAX_PACKAGE_BYTES) {
         content.extend_from_slice(&chunk);

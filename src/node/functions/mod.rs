@@ -86,10 +86,9 @@ impl Functions for Node {
             let advice = "create it first, or name the function in one that does, such as public/default";
             return Err(Error::invalid(format!("the namespace {namespace} does not exist; {advice}")));
         }
-        // Outside the lock on changes, so that a first download cannot hold up a rollback.
-        self.worker.prepare(&config, package.as_ref()).await?;
-        self.change_function(&name, |cluster| async move { Ok(self.worker.create(config, package, &cluster).await?) })
-            .await
+        // Before its turn among other changes, so that it cannot hold up a rollback.
+        let creation = self.worker.prepare(config, package, &self.changes.settings()?).await?;
+        self.change_function(&name, |cluster| async move { Ok(self.worker.create(creation, &cluster).await?) }).await
     }
 
     async fn update_function(
@@ -99,8 +98,16 @@ impl Functions for Node {
         precedence: Precedence,
     ) -> Result<Registered> {
         let name = patch.full_name()?;
-        let update = |cluster| async move { Ok(self.worker.update(patch, package, &cluster, precedence).await?) };
-        self.change_function(&name, update).await
+        let mut update = self.worker.prepare_update(patch, package, &self.changes.settings()?, precedence).await?;
+        // It goes round again only if another change to the function has overtaken it.
+        loop {
+            self.worker.try_update(&mut update, &self.changes.settings()?).await?;
+            let tried = update.clone();
+            let apply = |cluster| async move { Ok(self.worker.update(tried, &cluster).await?) };
+            if let Some(registered) = self.change_function(&name, apply).await? {
+                return Ok(registered);
+            }
+        }
     }
 
     async fn delete_function(&self, name: FunctionName) -> Result<()> {

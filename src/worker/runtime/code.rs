@@ -32,19 +32,13 @@ impl Code {
     }
 }
 
-/// Builds the host of `runtime` ahead of its first function, which may take a while.
-pub fn check_tools(environment: &Environment, runtime: Option<Runtime>) -> Result<()> {
-    if runtime == Some(Runtime::Java) { java::class_path(environment).map(drop) } else { Ok(()) }
-}
-
 /// Writes an uploaded package to a folder of its own.
 pub fn store_package(environment: &Environment, runtime: Option<Runtime>, package: &Package) -> Result<StoredPackage> {
     let file_name = package.file_name.rsplit(['/', '\\']).next().unwrap_or_default().trim();
-    let endings: &[&str] = match runtime {
-        Some(Runtime::Python) => &["py", "zip", "whl"],
-        Some(Runtime::Java) => &["jar", "nar"],
-        _ => return Err(Error::invalid("a built-in function takes no package")),
-    };
+    let endings = runtime.map_or(&[][..], Runtime::endings);
+    if endings.is_empty() {
+        return Err(Error::invalid("a built-in function takes no package"));
+    }
     if file_name.len() > 255
         || file_name.contains('\0')
         || !endings.iter().any(|it| files::has_ending(file_name.as_ref(), it))

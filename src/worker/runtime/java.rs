@@ -65,7 +65,7 @@ fn function_class(nar: &Path) -> Option<String> {
 }
 
 /// The host's classes and Pulsar's jars.
-pub fn class_path(environment: &Environment) -> Result<OsString> {
+fn class_path(environment: &Environment) -> Result<OsString> {
     let _one_build = environment.building.lock();
     let host = environment.hosts.join(files::versioned("java", HOST));
     if !host.exists() {

@@ -23,7 +23,7 @@ use super::state::Draft;
 use super::{Environment, Result};
 use crate::client::{Message, Schema};
 use crate::function::{FunctionConfig, Runtime as Language};
-pub use code::{check_tools, store_package};
+pub use code::store_package;
 pub use rust::{BoxError, Builtins, Context, RustFunction};
 
 /// A runtime makes no new call once a batch has taken this long, so that slow functions still answer promptly.

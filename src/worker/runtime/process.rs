@@ -3,7 +3,6 @@
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net;
-use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::thread;
@@ -13,7 +12,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, wa
 use tokio::net::UnixStream;
 use tokio::sync::{oneshot, watch};
 
-use super::tool::{hide_own_variables, missing_program};
+use super::tool::{confine, missing_program};
 use crate::worker::log::Log;
 use crate::worker::{Error, Result};
 
@@ -34,10 +33,8 @@ impl Process {
     pub async fn spawn(mut command: Command, log: Arc<Log>, instance: u32) -> Result<(Self, UnixStream)> {
         let (ours, theirs) = net::UnixStream::pair()?;
         let (output, printed) = io::pipe()?;
-        // In a group of its own, Ctrl-C at the terminal leaves it for the worker to stop.
-        command.stdin(OwnedFd::from(theirs)).stdout(printed.try_clone()?).stderr(printed).process_group(0);
-        hide_own_variables(&mut command);
-        die_with_this_thread(&mut command);
+        command.stdin(OwnedFd::from(theirs)).stdout(printed.try_clone()?).stderr(printed);
+        confine(&mut command);
         let (started, start) = oneshot::channel();
         thread::Builder::new().name("function-host".into()).spawn(move || {
             let mut child = match command.spawn() {
@@ -83,16 +80,6 @@ fn kill(group: &parking_lot::Mutex<Option<Pid>>) {
         let _ = kill_process_group(pid, Signal::KILL);
     }
 }
-
-/// Hosts also watch for their parent's end, but cannot while user code holds Python's interpreter lock.
-#[cfg(target_os = "linux")]
-fn die_with_this_thread(command: &mut Command) {
-    // SAFETY: the closure makes one system call, and neither allocates nor locks.
-    unsafe { command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)) };
-}
-
-#[cfg(not(target_os = "linux"))]
-fn die_with_this_thread(_: &mut Command) {}
 
 /// Returns the last lines.
 fn copy_lines(output: io::PipeReader, log: &Log, instance: u32) -> Vec<String> {

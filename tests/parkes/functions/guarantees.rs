@@ -1,5 +1,9 @@
 //! What each guarantee promises when calls fail, inputs repeat, or an operator steps in.
 
+use parkes::control::Functions;
+use parkes::function::FunctionConfig;
+use parkes::node::{DataFolder, Node, Options};
+use parkes::worker::{BoxError, Builtins, Context};
 use serde_json::json;
 
 use super::*;
@@ -176,6 +180,68 @@ async fn a_manual_function_acks_from_its_own_thread() {
     }
     assert_eq!(receive_texts(&subscribe(&client, "f-out").await, 3).await, ["one", "keep", "two"]);
     await_backlog(&parkes, "f", 1).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn at_most_once_never_repeats_a_call_that_raised_crashed_or_was_killed() {
+    let mut parkes = Parkes::start();
+    let flag = "--processing-guarantees ATMOST_ONCE";
+    create_python(&parkes, "python", "native", flag);
+    create(&parkes, "rust", &format!(r#"--builtin delay --user-config {{"millis":600000}} {flag}"#), &[]);
+    {
+        let client = client(&parkes);
+        let outputs = subscribe(&client, "python-out").await;
+        send(&client, "python-in", ["a", "raise", "b"]).await;
+        assert_eq!(receive_texts(&outputs, 2).await, ["str:a", "str:b"]);
+        send(&client, "python-in", ["crash"]).await;
+        await_status(&parkes, "python", |status| status.instances[0].restarts > 0).await;
+        for name in ["python", "rust"] {
+            send(&client, &format!("{name}-in"), ["hang"]).await;
+            await_backlog(&parkes, name, 0).await;
+        }
+        let has_begun = || functions(&parkes, "logs python", &[]).success().contains("printed hang").then_some(());
+        eventually("the call has begun", has_begun);
+        // A durable write of the broker's carries the acks with it.
+        send(&client, "elsewhere", ["x"]).await;
+    }
+    parkes.kill();
+    parkes.restart();
+    functions(&parkes, r#"update rust --user-config {"millis":0}"#, &[]).success();
+    let client = client(&parkes);
+    for (name, expected) in [("python", &["str:a", "str:b", "str:c"][..]), ("rust", &["c"])] {
+        send(&client, &format!("{name}-in"), ["c"]).await;
+        let reader = client.consumer().topic(format!("{name}-out")).subscription("after");
+        let outputs = reader.initial_position(InitialPosition::Earliest).subscribe().await.unwrap();
+        assert_eq!(receive_texts(&outputs, expected.len()).await, expected);
+        assert_eq!(await_status(&parkes, name, |status| status.counters.processed > 0).await.counters.received, 1);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_manual_rust_function_gets_again_only_what_it_has_not_acked() {
+    fn acks_some(input: &[u8], context: &mut Context<'_>) -> Result<Option<Vec<u8>>, BoxError> {
+        if input != b"keep" {
+            context.ack();
+        }
+        Ok(Some(input.into()))
+    }
+    let scratch = tempfile::tempdir().unwrap();
+    let options = Options { port: Some(0), http_port: Some(0), ..Options::default() };
+    let builtins = Builtins::default().with("acks-some", || acks_some);
+    let (node, _http) = Node::start_with(DataFolder::new(scratch.path()).unwrap(), &options, builtins).await.unwrap();
+    let config = json!({"name": "f", "builtin": "acks-some", "inputs": ["in"], "output": "out", "processingGuarantees": "MANUAL"});
+    let name = node.create_function(FunctionConfig::from_value(config).unwrap(), None).await.unwrap().function.name;
+    let client = Client::new(&node.address.service_url).unwrap();
+    let outputs = subscribe(&client, "out").await;
+    for text in ["one", "keep", "two"] {
+        send(&client, "in", [text]).await;
+    }
+    assert_eq!(receive_texts(&outputs, 3).await, ["one", "keep", "two"]);
+    node.operate_function(name, parkes::function::Operation::Restart, None).await.unwrap();
+    assert_eq!(receive_texts(&outputs, 1).await, ["keep"]);
+    send(&client, "in", ["three"]).await;
+    assert_eq!(receive_texts(&outputs, 1).await, ["three"]);
+    node.stop().await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -125,6 +125,15 @@ async fn at_most_once_acks_before_a_call_that_hangs_and_the_call_is_shown() {
     await_backlog(&parkes, "f", 0).await;
 }
 
+/// Seven values fit in the cache and nine do not, so the host holds less after the nine.
+#[test]
+fn a_hosts_state_cache_is_bounded() {
+    let parkes = start();
+    create_java(&parkes, "f", "Hoards", "");
+    let held = ["7", "9", "0"].map(|values| trigger(&parkes, "f", values).success().trim().parse::<u32>().unwrap());
+    assert!(held[2] < held[1], "{held:?}");
+}
+
 #[test]
 fn pulsars_admin_client_manages_a_function() {
     let parkes = Parkes::start();

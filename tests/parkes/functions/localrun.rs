@@ -1,13 +1,13 @@
 //! `parkes functions localrun`.
 
 use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
 
 use parkes::client::HashingScheme;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::*;
-use crate::support::eventually;
 
 /// Ends with `kill -9`.
 struct LocalRun(Child);
@@ -161,4 +161,20 @@ async fn one_run_keeps_its_state_across_a_kill_and_a_second_is_refused() {
         })
         .await;
     }
+}
+
+#[test]
+fn a_second_run_keeps_its_secrets_in_the_private_folder_and_removes_them() {
+    let parkes = Parkes::start();
+    let own = parkes.scratch().join("a/localrun/public+default+f");
+    let databases = || {
+        let folders = std::fs::read_dir(&own).unwrap().map(|entry| entry.unwrap().path());
+        folders.filter_map(|folder| std::fs::read(folder.join("functions.redb")).ok()).collect::<Vec<_>>()
+    };
+    let _first = start(command(&parkes, "a", "--builtin identity"));
+    let second = start(command(&parkes, "a", r#"--builtin identity --secrets {"a":"sesame"}"#));
+    assert!(matches!(&databases()[..], [only] if memchr::memmem::find(only, b"sesame").is_some()));
+    assert_eq!(own.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    second.interrupt();
+    assert!(databases().is_empty());
 }

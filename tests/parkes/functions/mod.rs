@@ -5,6 +5,8 @@ pub mod java;
 mod kills;
 mod localrun;
 mod management;
+mod packages;
+mod preparation;
 mod python;
 mod rest;
 mod settings;
@@ -16,7 +18,7 @@ use parkes::function::{FunctionStatus, Health};
 use reqwest::Method;
 use serde_json::Value;
 
-use crate::support::{Outcome, PATIENCE, Parkes, eventually_async};
+use crate::support::{Outcome, PATIENCE, Parkes, eventually, eventually_async};
 
 fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -135,4 +137,10 @@ async fn await_backlog(parkes: &Parkes, name: &str, entries: u64) {
 fn children(parent: u32) -> Vec<u32> {
     let listing = Outcome::of(std::process::Command::new("pgrep").args(["-P", &parent.to_string()]), b"");
     listing.stdout.lines().map(|pid| pid.parse().unwrap()).collect()
+}
+
+fn await_packages(parkes: &Parkes, count: usize) {
+    eventually(&format!("{count} packages are stored"), || {
+        (std::fs::read_dir(parkes.data_dir().join("functions/packages")).unwrap().count() == count).then_some(())
+    });
 }

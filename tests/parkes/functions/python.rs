@@ -6,7 +6,6 @@ use std::io::Write;
 use serde_json::json;
 
 use super::*;
-use crate::support::eventually;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_native_function_gets_guessed_types_and_may_print() {
@@ -143,11 +142,9 @@ fn zips_and_wheels_are_unpacked_with_their_dependencies() {
     }
 }
 
-/// The requirement is a file, and pip is told to look nowhere else.
-#[test]
-fn requirements_are_installed_only_if_the_worker_allows_it() {
-    let mut parkes = Parkes::start();
-    let wheel = write_zip(
+/// A wheel that pip can install, with the module `lib`.
+pub fn write_wheel(parkes: &Parkes) -> String {
+    write_zip(
         &parkes.scratch().join("lib-1-py3-none-any.whl"),
         &[
             ("lib.py", b"def process(input):\n    return input[::-1]\n"),
@@ -155,12 +152,23 @@ fn requirements_are_installed_only_if_the_worker_allows_it() {
             ("lib-1.dist-info/WHEEL", b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"),
             ("lib-1.dist-info/RECORD", b""),
         ],
-    );
+    )
+}
+
+/// A package whose module `main` needs `lib`. pip is told to use no index.
+pub fn write_app(parkes: &Parkes, requirement: &str) -> String {
+    let requirements = format!("--no-index\n{requirement}\n");
+    let files =
+        [("app/src/main.py", &b"from lib import process"[..]), ("app/requirements.txt", requirements.as_bytes())];
+    write_zip(&parkes.scratch().join("app.zip"), &files)
+}
+
+#[test]
+fn requirements_are_installed_only_if_the_worker_allows_it() {
+    let mut parkes = Parkes::start();
+    let wheel = write_wheel(&parkes);
     let attempt = |parkes: &Parkes, requirement: &str| {
-        let requirements = format!("--no-index\n{requirement}\n");
-        let files =
-            [("app/src/main.py", &b"from lib import process"[..]), ("app/requirements.txt", requirements.as_bytes())];
-        let zip = write_zip(&parkes.scratch().join("app.zip"), &files);
+        let zip = write_app(parkes, requirement);
         functions(parkes, "create --name f --inputs in --output out --classname main --py", &[&zip])
     };
     attempt(&parkes, &wheel).failure(1, "No module named 'lib'");
@@ -221,5 +229,15 @@ fn code_that_cannot_load_is_refused_and_leaves_nothing_behind() {
     attempt("f.zip", "not a zip", "f").failure(1, "cannot unpack f.zip");
     attempt("f.txt", "", "f").failure(1, "use .py, .zip, .whl");
     assert_eq!(parkes.json(&["functions", "list"]), json!([]));
-    assert_eq!(std::fs::read_dir(parkes.data_dir().join("functions/packages")).unwrap().count(), 0);
+    await_packages(&parkes, 0);
+}
+
+/// Until its cache is over 32 MiB the host answers from it, and so returns the very same object each time.
+#[test]
+fn a_hosts_state_cache_is_bounded() {
+    let parkes = Parkes::start();
+    create_python(&parkes, "f", "sdk.Hoards", "");
+    assert_eq!(trigger(&parkes, "f", "1").success(), "cached\n");
+    assert_eq!(trigger(&parkes, "f", "9").success(), "cached\n");
+    assert_eq!(trigger(&parkes, "f", "0").success(), "read again\n");
 }

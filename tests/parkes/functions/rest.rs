@@ -15,7 +15,7 @@ pub fn form(config: &Value, package: Option<(&'static str, Vec<u8>)>) -> Form {
 }
 
 /// The status, and the body as JSON or else as a string.
-async fn call(parkes: &Parkes, method: Method, path: &str, form: Option<Form>) -> (u16, Value) {
+pub async fn call(parkes: &Parkes, method: Method, path: &str, form: Option<Form>) -> (u16, Value) {
     let request =
         parkes.request(method, &format!("/admin/v3/functions/public/default{path}")).bearer_auth(parkes.token());
     let response = form.into_iter().fold(request, reqwest::RequestBuilder::multipart).send().await.unwrap();

@@ -72,3 +72,19 @@ class Reversed(SerDe):
 
     def deserialize(self, input_bytes):
         return input_bytes.decode().upper()
+
+
+class Hoards(Function):
+    """Writes as many values of 4 MiB as its input says."""
+
+    mark = None
+
+    def process(self, input, context):
+        if self.mark is None:
+            context.put_state("mark", b"a mark")
+            self.mark = context.get_state("mark")
+        for key in range(input):
+            context.put_state(str(key), bytes(4 << 20))
+        mark = context.get_state("mark")
+        assert mark == self.mark
+        return "cached" if mark is self.mark else "read again"
