@@ -9,7 +9,9 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::sample::{self, Opened};
-use super::{BatchBuilder, CompressionType, Footprint, FunctionProducer, RoutingMode, Sample, Settings, Tuning};
+use super::{
+    BatchBuilder, CompressionType, Evidence, Footprint, FunctionProducer, RoutingMode, Sample, Settings, Tuning,
+};
 use crate::wire::entry::{self, Unpacked};
 use crate::wire::proto::{MessageIdData, MessageMetadata};
 use crate::wire::{MessageId, batch, compression};
@@ -40,10 +42,11 @@ pub struct Prediction {
 impl fmt::Display for Prediction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (now, then) = (self.now, self.then);
-        let percent = 100.0 * (then.bytes_per_message / now.bytes_per_message - 1.0);
-        write!(f, "{:.0} -> {:.0} bytes a message ({percent:+.0}%)", now.bytes_per_message, then.bytes_per_message)?;
+        // As whole numbers, which have no "-0".
+        let percent = (100.0 * (then.bytes_per_message / now.bytes_per_message - 1.0)).round() as i64;
+        write!(f, "{:.0} -> {:.0} bytes a message ({percent:+}%)", now.bytes_per_message, then.bytes_per_message)?;
         write!(f, ", {:.0} -> {:.0} entries/s", now.entries_per_second, then.entries_per_second)?;
-        write!(f, ", {:+.0} ms delay", self.added_delay_ms)?;
+        write!(f, ", {:+} ms delay", self.added_delay_ms.round() as i64)?;
         match self.moved_keys {
             Some(share) if share > 0.0 => write!(f, ", {:.0}% of keys move", 100.0 * share),
             _ => Ok(()),
@@ -110,7 +113,10 @@ pub fn predict(sample: &Sample, before: &FunctionProducer, after: &Settings) -> 
     }
     let routing = |settings: &Settings| (partitions > 1).then(|| (settings.key_hash(), settings.message_routing_mode));
     let regrouped = |settings| regroup(&sent, settings, &before.tuning, partitions);
-    let (groups, added_delay_ms) = if (delay_ms(old), routing(old)) == (delay_ms(after), routing(after)) {
+    // A function that has been idle since its last change has only output of its earlier settings.
+    let is_outdated = matches!(sample.evidence(&entries, old), Evidence::Contradicts(_));
+    let keeps_entries = !is_outdated && (delay_ms(old), routing(old)) == (delay_ms(after), routing(after));
+    let (groups, added_delay_ms) = if keeps_entries {
         let same_entry = sent.chunk_by(|a, b| std::ptr::eq(a.entry, b.entry));
         (same_entry.map(|messages| Group { messages: messages.iter().collect(), waited_ms: 0.0 }).collect(), 0.0)
     } else {
@@ -120,15 +126,18 @@ pub fn predict(sample: &Sample, before: &FunctionProducer, after: &Settings) -> 
     };
 
     let messages_per_second = sample::messages_per_second(&entries);
-    let bytes = groups.iter().map(|group| entry_size(&group.messages, after, sample.uncompressed_up_to)).sum();
-    let messages = groups.iter().map(|group| group.messages.len()).sum();
+    let footprint = |groups: &[Group<'_>], settings| {
+        let bytes = groups.iter().map(|group| entry_size(&group.messages, settings, sample.uncompressed_up_to)).sum();
+        let messages = groups.iter().map(|group| group.messages.len()).sum();
+        Footprint::new(bytes, groups.len(), messages, messages_per_second)
+    };
     let keys: BTreeSet<&str> = sent.iter().filter_map(Sent::key).collect();
     let moves = |key: &&&str| old.key_hash().partition(key, partitions) != after.key_hash().partition(key, partitions);
     Some(Prediction {
         sampled_messages: sent.len() as u64,
         messages_per_second,
-        now: sample::footprint(&entries),
-        then: Footprint::new(bytes, groups.len(), messages, messages_per_second),
+        now: if is_outdated { footprint(&regrouped(old), old) } else { sample::footprint(&entries) },
+        then: footprint(&groups, after),
         added_delay_ms,
         moved_keys: (!keys.is_empty()).then(|| keys.iter().filter(moves).count() as f64 / keys.len() as f64),
         has_keyless: sent.iter().any(|sent| sent.key().is_none()),

@@ -32,7 +32,7 @@ pub struct Review {
     pub refusals: Vec<String>,
 }
 
-/// Reviews a change from `before` to `after` for one function.
+/// Reviews a change from `before` to `after` for one function. A `prediction` is about the first of its `outputs`.
 pub fn review(
     before: &FunctionProducer,
     after: &Settings,
@@ -63,8 +63,14 @@ impl Case<'_> {
         self.old.get(setting) != self.new.get(setting)
     }
 
+    /// Each output, with the prediction if that is about it.
+    fn outputs(&self) -> impl Iterator<Item = (&Output, Option<&Prediction>)> {
+        self.outputs.iter().enumerate().map(|(index, output)| (output, self.prediction.filter(|_| index == 0)))
+    }
+
     fn routing(&self, review: &mut Review) {
-        let Some(Output { topic, .. }) = self.outputs.iter().find(|output| output.partitions > 1) else {
+        let partitioned = || self.outputs().filter(|(output, _)| output.partitions > 1);
+        let Some((Output { topic, .. }, prediction)) = partitioned().next() else {
             for setting in
                 [Setting::HashingScheme, Setting::MessageRoutingMode].into_iter().filter(|&it| self.changes(it))
             {
@@ -75,7 +81,7 @@ impl Case<'_> {
         let keeps_order = self.promises.ordered || self.promises.effectively_once;
         let instead = "pin its settings, or change them with `parkes functions update` once its output is consumed";
         if self.old.key_hash() != self.new.key_hash() {
-            let share = self.prediction.and_then(|prediction| prediction.moved_keys);
+            let share = prediction.and_then(|prediction| prediction.moved_keys);
             let keys = share.map_or("keys".to_owned(), |share| format!("{:.0}% of its keys", 100.0 * share));
             let moved = format!("{keys} would move to another partition of {topic}");
             if keeps_order {
@@ -87,10 +93,16 @@ impl Case<'_> {
         if self.changes(Setting::HashingScheme) && self.new.message_routing_mode == RoutingMode::CustomPartition {
             review.warnings.push("hashingScheme has no effect: CustomPartition always hashes keys with Murmur3".into());
         }
-        if !self.changes(Setting::MessageRoutingMode) || self.prediction.is_some_and(|it| !it.has_keyless) {
+        if !self.changes(Setting::MessageRoutingMode) {
             return;
         }
-        if self.old.message_routing_mode == RoutingMode::SinglePartition {
+        let spreads = self.old.message_routing_mode == RoutingMode::SinglePartition;
+        // That recent messages all had keys can spare a warning, but is too little to rest a guarantee on.
+        let may_be_keyless = |(_, prediction): &(_, Option<&Prediction>)| {
+            (spreads && keeps_order) || prediction.is_none_or(|it| it.has_keyless)
+        };
+        let Some((Output { topic, .. }, _)) = partitioned().find(may_be_keyless) else { return };
+        if spreads {
             let spread =
                 format!("messages without a key would spread over the partitions of {topic}, and lose their order");
             if keeps_order {
@@ -123,16 +135,23 @@ impl Case<'_> {
                 then.messages_per_entry
             ));
         }
-        let has_keys = self.prediction.is_none_or(|prediction| prediction.moved_keys.is_some());
-        if has_keys && self.before.tuning.batch_builder != Some(BatchBuilder::KeyBased) {
-            for Output { topic, key_shared_subscriptions, .. } in self.outputs {
-                review.warnings.extend(key_shared_subscriptions.iter().map(|subscription| {
-                    format!(
-                        "batches that mix keys would reach the Key_Shared subscription {subscription} on {topic}, which \
-                         sends a whole batch to one consumer; set the function's batchBuilder to KEY_BASED"
-                    )
-                }));
-            }
+        if self.before.tuning.batch_builder == Some(BatchBuilder::KeyBased) {
+            return;
+        }
+        // KEY_BASED is refused for an effectively-once function.
+        let instead = if self.promises.effectively_once {
+            "disable batching"
+        } else {
+            "set the function's batchBuilder to KEY_BASED"
+        };
+        let keyed = self.outputs().filter(|(_, prediction)| prediction.is_none_or(|it| it.moved_keys.is_some()));
+        for (Output { topic, key_shared_subscriptions, .. }, _) in keyed {
+            review.warnings.extend(key_shared_subscriptions.iter().map(|subscription| {
+                format!(
+                    "batches that mix keys would reach the Key_Shared subscription {subscription} on {topic}, which \
+                     sends a whole batch to one consumer; {instead}"
+                )
+            }));
         }
     }
 

@@ -79,7 +79,10 @@ impl Sample {
 
     /// Checks entries that were written after a swap against the settings that it gave.
     pub fn check(&self, settings: &Settings) -> Evidence {
-        let entries = self.open();
+        self.evidence(&self.open(), settings)
+    }
+
+    pub(super) fn evidence(&self, entries: &[Opened], settings: &Settings) -> Evidence {
         let partitions = self.partitions.len() as u32;
         let is_too_small = |entry: &Opened| {
             let size = entry.metadata.uncompressed_size() as usize;
@@ -94,7 +97,7 @@ impl Sample {
         match entries.iter().find_map(contradicts) {
             Some(how) => Evidence::Contradicts(how),
             None if entries.iter().all(is_too_small) => Evidence::Nothing,
-            None => Evidence::Agrees(footprint(&entries)),
+            None => Evidence::Agrees(footprint(entries)),
         }
     }
 }

@@ -204,11 +204,11 @@ fn a_review_names_what_bites() {
         ("batchingDisabled=true batchingMaxPublishDelay=5", none, &plain, "batching is disabled", ""),
         ("batchingMaxPublishDelay=50", none, &key_shared, "Key_Shared subscription billing", ""),
         ("blockIfQueueFullDisabled=true", Promises { at_most_once: true, ..none }, &plain, "output is lost", ""),
+        ("batchingMaxPublishDelay=50", once, &key_shared, "consumer; disable batching", ""),
         ("blockIfQueueFullDisabled=true", once, &plain, "always waits", ""),
         ("batchingDisabled=true chunkingEnabled=true", none, &Output::default(), "", "persistent topic"),
     ] {
-        let after =
-            Settings::default().with(&PartialSettings::from_assignments(&changes.split(' ').collect_vec()).unwrap());
+        let after = producer_with(changes).settings.values;
         let review = review(&FunctionProducer::default(), &after, promises, std::slice::from_ref(output), None);
         for (said, expected) in [(review.warnings.join("\n"), warning), (review.refusals.join("\n"), refusal)] {
             assert!(said.contains(expected) && said.is_empty() == expected.is_empty(), "{changes}: {said:?}");
@@ -217,29 +217,70 @@ fn a_review_names_what_bites() {
 }
 
 #[test]
+fn a_sample_of_the_output_topic_vouches_neither_for_other_topics_nor_for_a_guarantee() {
+    let before = producer_with("messageRoutingMode=SinglePartition");
+    let keyed = Prediction {
+        moved_keys: Some(0.0),
+        has_keyless: false,
+        ..predict(&batches(1), &FunctionProducer::default(), &Settings::default()).unwrap()
+    };
+    let output = |topic: &str, partitions| Output { topic: topic.into(), partitions, ..Output::default() };
+    let after = producer_with("messageRoutingMode=RoundRobinPartition hashingScheme=JavaStringHash").settings.values;
+    let warnings = review(&before, &after, Promises::default(), &[output("out", 0), output("side", 4)], Some(&keyed));
+    let said = warnings.warnings.join("\n");
+    assert!(said.starts_with("keys would move") && said.contains("spread over the partitions of side"), "{said}");
+
+    let of = |ordered| {
+        let promises = Promises { ordered, ..Promises::default() };
+        review(&before, &Settings::default(), promises, &[output("out", 4)], Some(&keyed))
+    };
+    assert_eq!((of(false), of(true).refusals.len()), (Review::default(), 1));
+}
+
+#[test]
+fn output_of_earlier_settings_is_not_taken_for_the_present() {
+    let unbatched = producer_with("compressionType=NONE batchingDisabled=true");
+    let (sample, after) = (batches(1), unbatched.settings.values);
+    let before_the_change = predict(&sample, &producer_with("compressionType=NONE"), &after).unwrap();
+    let afterwards = predict(&sample, &unbatched, &after).unwrap();
+    assert_eq!((afterwards.now, afterwards.then), (before_the_change.then, before_the_change.then));
+}
+
+#[test]
 fn a_shorter_delay_does_not_part_the_results_of_one_input_batch() {
+    let predicted_batch = |results_per_input_entry| {
+        let before = producer_with("compressionType=NONE");
+        let after = Settings { batching_max_publish_delay: 2, ..before.settings.values };
+        predict(&batches(results_per_input_entry), &before, &after).unwrap().then.messages_per_entry.round()
+    };
+    assert_eq!((predicted_batch(1), predicted_batch(20)), (5.0, 20.0));
+}
+
+fn producer_with(changes: &str) -> FunctionProducer {
+    let changes = PartialSettings::from_assignments(&changes.split(' ').collect_vec()).unwrap();
+    let settings = Resolved { values: Settings::default().with(&changes), ..Resolved::default() };
+    FunctionProducer { settings, ..FunctionProducer::default() }
+}
+
+/// Uncompressed batches of 20 results, 10 ms apart.
+fn batches(results_per_input_entry: i64) -> Sample {
     use base64::prelude::{BASE64_STANDARD, Engine};
     use prost::Message;
 
     use crate::wire::proto::{KeyValue, MessageIdData, MessageMetadata, SingleMessageMetadata};
     use crate::wire::{MessageId, batch, entry};
 
-    let predicted_batch = |results_per_input_entry: i64| {
-        let write = |index: i64| {
-            let (mut payload, mut bytes) = (Vec::new(), Vec::new());
-            for number in index * 20..(index + 1) * 20 {
-                let id = MessageIdData::from(MessageId::new(1, number / results_per_input_entry)).encode_to_vec();
-                let properties = KeyValue::list([("__pfn_input_msg_id__", BASE64_STANDARD.encode(id))]);
-                batch::append(&mut payload, &SingleMessageMetadata { properties, ..Default::default() }, b"");
-            }
-            let publish_time = 10 * index as u64;
-            let metadata = MessageMetadata { publish_time, num_messages_in_batch: Some(20), ..Default::default() };
-            entry::write(&mut bytes, &metadata, &payload);
-            bytes.into()
-        };
-        let sample = Sample { partitions: vec![(0..100).map(write).collect()], ..Sample::default() };
-        let after = Settings { batching_max_publish_delay: 2, ..Settings::default() };
-        predict(&sample, &FunctionProducer::default(), &after).unwrap().then.messages_per_entry.round()
+    let write = |index: i64| {
+        let (mut payload, mut bytes) = (Vec::new(), Vec::new());
+        for number in index * 20..(index + 1) * 20 {
+            let id = MessageIdData::from(MessageId::new(1, number / results_per_input_entry)).encode_to_vec();
+            let properties = KeyValue::list([("__pfn_input_msg_id__", BASE64_STANDARD.encode(id))]);
+            batch::append(&mut payload, &SingleMessageMetadata { properties, ..Default::default() }, b"");
+        }
+        let publish_time = 10 * index as u64;
+        let metadata = MessageMetadata { publish_time, num_messages_in_batch: Some(20), ..Default::default() };
+        entry::write(&mut bytes, &metadata, &payload);
+        bytes.into()
     };
-    assert_eq!((predicted_batch(1), predicted_batch(20)), (5.0, 20.0));
+    Sample { partitions: vec![(0..100).map(write).collect()], ..Sample::default() }
 }

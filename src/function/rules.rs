@@ -47,6 +47,7 @@ impl FunctionConfig {
         self.auto_ack.get_or_insert(true);
         self.cleanup_subscription.get_or_insert(true);
         self.forward_source_message_property.get_or_insert(true);
+        self.check_chunking(&producer)?;
         self.with_producer(producer)
     }
 
@@ -86,7 +87,9 @@ impl FunctionConfig {
             )?;
             fields.insert(key, value);
         }
-        Self::from_value(fields.into())?.with_producer(producer)
+        let updated = Self::from_value(fields.into())?;
+        updated.check_chunking(&producer)?;
+        updated.with_producer(producer)
     }
 
     /// This config with `producer` as its `producerConfig`, if the two can run together.
@@ -140,6 +143,14 @@ impl FunctionConfig {
         refuse_if(inputs > MAX_INPUTS, format!("a function names at most {MAX_INPUTS} inputs; use topicsPattern"))?;
         let bytes = serde_json::to_vec(self).map_or(0, |json| json.len());
         refuse_if(bytes > MAX_CONFIG_BYTES, "a function's config takes at most 1 MiB; put its data in the package")
+    }
+
+    /// Not among the checks of `with_producer`, which a rollback must pass.
+    fn check_chunking(&self, producer: &FunctionProducer) -> Result<(), Invalid> {
+        refuse_if(
+            producer.settings.values.chunking_enabled && self.output_topic().is_some_and(|it| !it.is_persistent()),
+            "chunking needs a persistent output topic; give the function chunkingEnabled=false",
+        )
     }
 
     fn check_support(&self) -> Result<(), Invalid> {

@@ -41,6 +41,11 @@ fn configs_that_cannot_work_are_refused_by_name() {
         (json!({"topicsPattern": "o.*"}), "also an input"),
         (json!({"topicsPattern": "o(.*"}), "not a topics pattern"),
         (json!({"parallelism": 0}), "parallelism"),
+        (
+            json!({"output": "non-persistent://public/default/out",
+                "producerConfig": {"batchingDisabled": true, "chunkingEnabled": true}}),
+            "persistent output topic",
+        ),
         (json!({"timeoutMs": 0}), "timeoutMs"),
         (json!({"deadLetterTopic": "dead"}), "maxMessageRetries"),
         (json!({"retainOrdering": true, "retainKeyOrdering": true}), "choose one"),

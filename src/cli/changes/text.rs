@@ -192,7 +192,8 @@ pub(super) fn steps(previous: Option<&RolloutStatus>, status: &RolloutStatus) ->
     };
     let moved = status.functions.iter().enumerate().filter(has_moved).map(|(_, function)| function);
     for function in moved.sorted_by_key(|function| function.wave) {
-        steps.push(format!("wave {}/{}  {}: {}", function.wave, status.waves, function.name, progress(function)));
+        let step = format!("wave {}/{}  {}: {}", function.wave, status.waves, function.name, progress(function));
+        steps.push(printable(&step).into_owned());
     }
     steps
 }
@@ -279,7 +280,8 @@ pub(super) fn history(history: &[Revision]) -> String {
 
 fn undone(revision: &Revision) -> Option<String> {
     match revision.kind {
-        RevisionKind::FailedRollout => Some("rolled itself back".into()),
+        // By a gate, a stop or an operator.
+        RevisionKind::FailedRollout => Some("put back".into()),
         _ => (!revision.undone_by.is_empty()).then(|| format!("undone by {}", revision.undone_by.iter().join(", "))),
     }
 }

@@ -13,7 +13,7 @@ pub trait Fleet: Send + Sync {
     async fn members(&self) -> Result<Vec<Member>>;
     /// One function, with the fields of its config other than the seven settings. Secrets are masked.
     async fn describe(&self, name: &str) -> Result<Option<(Member, Map<String, Value>)>>;
-    /// The topics that a function writes to.
+    /// The topics that a function writes to, its output topic first.
     async fn outputs(&self, name: &str) -> Result<Vec<Output>>;
     /// The newest entries that a function wrote to its output topic, of about `max_bytes` in all.
     async fn sample(&self, name: &str, since_ms: Option<u64>, max_bytes: usize) -> Result<Sample>;

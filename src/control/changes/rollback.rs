@@ -252,7 +252,7 @@ impl RollbackPlan {
 
 fn nothing_to_undo(revision: &Revision, chosen: &BTreeSet<String>) -> Error {
     let why: String = match (revision.kind, revision.undone_by.last()) {
-        (RevisionKind::FailedRollout, _) => "it is a rollout that rolled itself back".into(),
+        (RevisionKind::FailedRollout, _) => "it is a rollout that was put back".into(),
         (RevisionKind::Create, _) => "it created a function, which `parkes functions delete` removes".into(),
         (RevisionKind::Delete, _) => "it deleted a function, which `parkes functions create` makes again".into(),
         _ if !revision.is_reversible() => "it changed no producer setting".into(),

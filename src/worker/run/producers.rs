@@ -166,7 +166,7 @@ impl Producers {
         producer.config(self.config(destination)).create()
     }
 
-    fn config(&self, Destination { schema, .. }: &Destination) -> ProducerConfig {
+    fn config(&self, Destination { topic, schema }: &Destination) -> ProducerConfig {
         let function = &self.shared.definition.function;
         let (settings, tuning) = (self.settings.settings.values, self.settings.tuning);
         let effectively_once = function.config.guarantee() == Guarantee::EffectivelyOnce;
@@ -189,7 +189,8 @@ impl Producers {
             schema: schema.as_deref().cloned(),
             compression: settings.compression_type,
             batching: (!settings.batching_disabled).then_some(batching),
-            chunking: settings.chunking_enabled,
+            // No producer could chunk for a non-persistent log topic or publish.
+            chunking: settings.chunking_enabled && topic.is_persistent(),
             // A committed output has no input left to fail.
             block_if_queue_full: effectively_once || !settings.block_if_queue_full_disabled,
             max_pending_messages: max_pending.unwrap_or(DEFAULT_MAX_PENDING) as usize,

@@ -171,3 +171,21 @@ async fn a_stuck_producer_hands_its_sends_to_the_next() {
     assert_eq!(messages.iter().map(text).collect::<Vec<_>>(), [numbers(0..10), vec!["end".into()]].concat());
     assert_eq!(compression_of(&parkes, &messages[5]).await, "ZLIB");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn chunking_is_refused_for_a_non_persistent_output_and_left_out_for_such_a_log_topic() {
+    const LOG: &str = "non-persistent://public/default/log";
+    let parkes = Parkes::start();
+    let client = client(&parkes);
+    let log = subscribe(&client, LOG).await;
+    let chunking = r#"--producer-config {"batchingDisabled":true,"chunkingEnabled":true}"#;
+    create_python(
+        &parkes,
+        "f",
+        "sdk.Describe",
+        &format!(r#"{chunking} --log-topic {LOG} --secrets {{"password":"x"}}"#),
+    );
+    send(&client, "f-in", ["hello"]).await;
+    assert_eq!(receive_texts(&log, 1).await, ["saw hello with x"]);
+    functions(&parkes, "update f --output non-persistent://public/default/out", &[]).failure(1, "persistent output");
+}
