@@ -15,6 +15,8 @@ use crate::control::{self, Arguments, Control, Error, ErrorKind, Remote, Result,
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
+/// Longer than the tools that install and build for a function may take.
+const PREPARATION_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// Where a Parkes listens, and the token to show it.
 #[derive(Clone)]
@@ -101,6 +103,9 @@ impl Transport for Http {
         let mut request = self.client.post(format!("{url}{ROOT}/{area}/{method}")).header(USER_HEADER, &self.user);
         if let Some(token) = token {
             request = request.bearer_auth(token);
+        }
+        if matches!(method, "create_function" | "update_function") {
+            request = request.timeout(PREPARATION_TIMEOUT);
         }
         let response = request.json(&arguments).send().await.map_err(|error| unreachable(&url, &error))?;
         let status = response.status();
