@@ -130,8 +130,8 @@ async fn at_most_once_acks_before_a_call_that_hangs_and_the_call_is_shown() {
 fn a_hosts_state_cache_is_bounded() {
     let parkes = start();
     create_java(&parkes, "f", "Hoards", "");
-    let held = ["7", "9", "0"].map(|values| trigger(&parkes, "f", values).success().trim().parse::<u32>().unwrap());
-    assert!(held[2] < held[1], "{held:?}");
+    let held = ["9", "7", "0"].map(|values| trigger(&parkes, "f", values).success().trim().parse::<u32>().unwrap());
+    assert!(held[1] + 20 < held[2], "{held:?}");
 }
 
 #[test]
