@@ -3,7 +3,7 @@
 use crossterm::event::Event;
 use jiff::SignedDuration;
 
-use super::app::App;
+use super::app::{App, Overlay};
 use super::command::{Command, Group};
 
 /// How long after a screen opens its keys may wait. A cluster that is silent must not take the keyboard with it.
@@ -27,7 +27,7 @@ impl App {
             let changes = self.meaning(&event).is_some_and(|command| command.group() == Group::Changing);
             self.typed(event);
             // Its question names a row that the operator had not seen, so the answer has to be typed again.
-            if changes {
+            if changes || matches!(self.overlay, Some(Overlay::Confirm(_))) {
                 self.held.clear();
             }
         }

@@ -70,7 +70,8 @@ impl Player {
         *self.moment.lock() = moment;
         self.settle(now).await;
         for word in keys.split_whitespace() {
-            let typed = || word.chars().map(|it| KeyEvent::from(KeyCode::Char(it))).collect();
+            let code = |it| if it == '↵' { KeyCode::Enter } else { KeyCode::Char(it) };
+            let typed = || word.chars().map(|it| KeyEvent::from(code(it))).collect();
             let keys: Vec<_> = word.parse::<Key>().map_or_else(|_| typed(), |key| vec![key.into()]);
             keys.into_iter().for_each(|key| self.session.input(Event::Key(key)));
             self.settle(now).await;
@@ -139,7 +140,7 @@ async fn keys_typed_before_the_data_wait_for_it_but_confirm_nothing() {
     let control = parkes.control();
     eventually_async("the topic is listed", async || control.topics().await.unwrap().pop()).await;
     let moment = Moment { now: Timestamp::now(), ..Moment::default() };
-    for (keys, shows) in [("3p", "hello"), ("3Dy", "Delete orders?")] {
+    for (keys, shows) in [("3p", "hello"), ("3Dy", "Delete orders?"), ("3j:delete↵y", "Delete orders?")] {
         let mut player = Player::new(Some(control.clone()), moment.now);
         player.play(moment.clone(), keys).await;
         assert!(player.screen(SMALL).contains(shows), "{}", player.screen(SMALL));
