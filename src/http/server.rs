@@ -12,6 +12,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
+use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -21,6 +22,8 @@ use crate::node::{HttpPorts, Node};
 
 /// From a connection's start, or from its last reply, to the end of the next request's headers.
 const HEADER_PATIENCE: Duration = Duration::from_secs(30);
+/// For a client to make room for more of a reply. Until then the reply holds its connection and its memory.
+const WRITE_PATIENCE: Duration = Duration::from_secs(30);
 const MAX_HEADER_BYTES: usize = 64 * 1024;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
@@ -96,7 +99,9 @@ impl Server {
         });
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(HEADER_PATIENCE).max_header_size(MAX_HEADER_BYTES);
-        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(WRITE_PATIENCE));
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(Box::pin(stream)), service));
         if self.stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();
             _ = connection.await;

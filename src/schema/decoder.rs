@@ -4,7 +4,9 @@ use jiff::civil::{Date, Time};
 use jiff::{Span, Timestamp};
 use serde_json::{Value, json};
 
-use super::{KeyValueSchema, Result, SchemaError, SchemaInfo, SchemaType, avro, binary_value, key_value, protobuf};
+use super::{
+    Allowance, KeyValueSchema, Result, SchemaError, SchemaInfo, SchemaType, avro, binary_value, key_value, protobuf,
+};
 
 /// A schema, parsed once to decode many payloads.
 #[derive(Debug)]
@@ -35,17 +37,18 @@ impl Decoder {
 
     /// Decodes one message's uncompressed payload. Only a key-value schema of the separated kind reads `key`,
     /// which is the message's key, out of base64 if it was flagged so.
-    pub fn decode(&self, key: Option<&[u8]>, payload: &[u8]) -> Result<Value> {
+    pub fn decode(&self, key: Option<&[u8]>, payload: &[u8], allowance: &mut Allowance) -> Result<Value> {
         match &self.0 {
-            Format::Avro(schema) => schema.decode(payload),
-            Format::Protobuf(fields) => fields.decode(payload),
-            Format::ProtobufNative(message) => protobuf::decode_native(message, payload),
+            Format::Avro(schema) => schema.decode(payload, allowance),
+            Format::Protobuf(fields) => fields.decode(payload, allowance),
+            Format::ProtobufNative(message) => protobuf::decode_native(message, payload, allowance),
             Format::KeyValue { key: keys, value: values, separated } => {
                 let (key, value) = if *separated { (key, Some(payload)) } else { key_value::unpack(payload)? };
-                let decode = |half: &Self, bytes: Option<&[u8]>| bytes.map(|b| half.decode(None, b)).transpose();
+                let mut decode =
+                    |half: &Self, bytes: Option<&[u8]>| bytes.map(|b| half.decode(None, b, allowance)).transpose();
                 Ok(json!({ "key": decode(keys, key)?, "value": decode(values, value)? }))
             }
-            Format::SelfDescribing(kind) => decode_plain(*kind, payload),
+            Format::SelfDescribing(kind) => allowance.spend_parsed(payload).and_then(|()| decode_plain(*kind, payload)),
         }
     }
 }

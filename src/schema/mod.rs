@@ -1,5 +1,6 @@
 //! Schema compatibility and payload decoding. Pure logic: the broker keeps each topic's versions.
 
+mod allowance;
 mod avro;
 mod compatibility;
 mod decoder;
@@ -9,6 +10,7 @@ mod protobuf;
 #[cfg(test)]
 mod tests;
 
+pub use allowance::Allowance;
 pub use compatibility::Compatibility;
 pub use decoder::Decoder;
 pub use info::{SchemaInfo, SchemaType};
@@ -23,6 +25,11 @@ pub enum SchemaError {
     Incompatible(String),
     #[error("the payload does not match its schema: {0}")]
     Undecodable(String),
+    #[error(
+        "the entry decodes to over {} MiB; a message of a batch may decode if it is shown alone",
+        allowance::MAX_DECODED_MIB
+    )]
+    TooLarge,
 }
 
 impl SchemaError {

@@ -1,13 +1,14 @@
 //! The two kinds of Protobuf schema: native, with descriptors, and the older one, with a table of field numbers.
 
 use std::collections::HashMap;
+use std::io;
 
 use prost::encoding::{WireType, decode_key, decode_varint};
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Serializer, Value};
 
-use super::{Result, SchemaError, SchemaInfo, binary_value, info::base64_bytes, take, take_array};
+use super::{Allowance, Result, SchemaError, SchemaInfo, binary_value, info::base64_bytes, take, take_array};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,12 +26,14 @@ pub(super) fn root_message(definition: &[u8]) -> Result<MessageDescriptor> {
         .ok_or_else(|| SchemaError::invalid(format!("the descriptors have no message {root:?}")))
 }
 
-pub(super) fn decode_native(message: &MessageDescriptor, payload: &[u8]) -> Result<Value> {
-    let options = SerializeOptions::new().use_proto_field_name(true).stringify_64_bit_integers(false);
-    DynamicMessage::decode(message.clone(), payload)
-        .map_err(SchemaError::undecodable)?
-        .serialize_with_options(serde_json::value::Serializer, &options.skip_default_fields(false))
-        .map_err(SchemaError::undecodable)
+pub(super) fn decode_native(message: &MessageDescriptor, payload: &[u8], allowance: &mut Allowance) -> Result<Value> {
+    let options =
+        SerializeOptions::new().use_proto_field_name(true).stringify_64_bit_integers(false).skip_default_fields(false);
+    allowance.spend_parsed(payload)?;
+    let message = DynamicMessage::decode(message.clone(), payload).map_err(SchemaError::undecodable)?;
+    let measured = message.serialize_with_options(&mut Serializer::with_formatter(io::sink(), allowance), &options);
+    measured.map_err(|error| if error.is_io() { SchemaError::TooLarge } else { SchemaError::undecodable(error) })?;
+    message.serialize_with_options(serde_json::value::Serializer, &options).map_err(SchemaError::undecodable)
 }
 
 /// The top-level fields, which the Java client lists in a property. Fields that it lacks are shown by number.
@@ -53,12 +56,15 @@ impl FieldTable {
         Self(fields.into_iter().map(|field| (field.number, field)).collect())
     }
 
-    pub(super) fn decode(&self, mut payload: &[u8]) -> Result<Value> {
+    pub(super) fn decode(&self, mut payload: &[u8], allowance: &mut Allowance) -> Result<Value> {
+        allowance.spend(payload.len())?;
         let mut object = Map::new();
         while !payload.is_empty() {
             let (number, wire_type) = decode_key(&mut payload).map_err(SchemaError::undecodable)?;
             let field = self.0.get(&number);
             let value = read_value(wire_type, field.map_or("", |field| &field.kind), &mut payload)?;
+            allowance.spend_value()?;
+            allowance.spend(field.map_or(0, |field| field.name.len()))?;
             let name = field.map_or_else(|| number.to_string(), |field| field.name.clone());
             let repeated = field.is_some_and(|field| field.label == "LABEL_REPEATED");
             let slot = object.entry(name).or_insert_with(|| if repeated { Value::Array(vec![]) } else { Value::Null });

@@ -22,16 +22,21 @@ fn pair(key: &SchemaInfo, value: &SchemaInfo, encoding: &str) -> SchemaInfo {
 }
 
 fn native(message: &str) -> SchemaInfo {
-    let field = FieldDescriptorProto { name: Some("score".into()), number: Some(1), r#type: Some(3), ..<_>::default() };
+    native_with(message, "score")
+}
+
+fn native_with(message: &str, field: &str) -> SchemaInfo {
+    let field = FieldDescriptorProto { name: Some(field.into()), number: Some(1), r#type: Some(3), ..<_>::default() };
     let message_type = vec![DescriptorProto { name: Some(message.into()), field: vec![field], ..<_>::default() }];
-    let file = vec![FileDescriptorProto { name: Some("game.proto".into()), message_type, ..<_>::default() }];
+    let (name, syntax) = (Some("game.proto".into()), Some("proto3".into()));
+    let file = vec![FileDescriptorProto { name, syntax, message_type, ..<_>::default() }];
     let descriptors = BASE64_STANDARD.encode(FileDescriptorSet { file }.encode_to_vec());
     let definition = json!({"fileDescriptorSet": descriptors, "rootMessageTypeName": message});
     SchemaInfo::new(SchemaType::ProtobufNative, definition.to_string())
 }
 
 fn decode(schema: &SchemaInfo, payload: &[u8]) -> Result<Value> {
-    Decoder::new(schema)?.decode(Some(b"outer"), payload)
+    Decoder::new(schema)?.decode(Some(b"outer"), payload, &mut Allowance::default())
 }
 
 /// The client suite holds Apache Pulsar to the same file.
@@ -141,8 +146,32 @@ fn endless_and_random_payloads_are_refused_without_a_crash() {
     for decoder in schemas.filter_map(|schema| Decoder::new(&schema).ok()) {
         for _ in 0..500 {
             let payload: Vec<u8> = (0..random.usize(..20)).map(|_| random.u8(..) >> random.u8(..8)).collect();
-            assert!(matches!(decoder.decode(None, &payload), Ok(_) | Err(SchemaError::Undecodable(_))));
+            assert!(matches!(
+                decoder.decode(None, &payload, &mut Allowance::default()),
+                Ok(_) | Err(SchemaError::Undecodable(_) | SchemaError::TooLarge)
+            ));
         }
+    }
+}
+
+#[test]
+fn what_a_schema_adds_to_a_payload_counts_against_the_allowance() {
+    let name = "n".repeat(1000);
+    let items = |items| avro(&json!({"type": "array", "items": items}));
+    // An array of 2,048 items.
+    let many = |item: &[u8]| [b"\x80\x20", &item.repeat(2048)[..], b"\0"].concat();
+    let mut listed = SchemaInfo::new(SchemaType::Protobuf, "");
+    let fields = json!([{"number": 1, "name": name, "type": "BOOL", "label": "LABEL_OPTIONAL"}]);
+    listed.properties.insert("__PARSING_INFO__".into(), fields.to_string());
+    for (schema, payload) in [
+        (items(json!({"type": "record", "name": "R", "fields": [{"name": name, "type": "null"}]})), many(b"")),
+        (items(json!({"type": "enum", "name": "E", "symbols": [name]})), many(b"\0")),
+        (listed, b"\x08\x01".repeat(2048)),
+        (native_with("Score", &"n".repeat(2 << 20)), Vec::new()),
+    ] {
+        let (decoder, mut allowance) = (Decoder::new(&schema).unwrap(), Allowance::default());
+        let results: Vec<_> = (0..40).map(|_| decoder.decode(None, &payload, &mut allowance).map(drop)).collect();
+        assert_eq!((&results[20], &results[39]), (&Ok(()), &Err(SchemaError::TooLarge)), "{}", schema.kind);
     }
 }
 

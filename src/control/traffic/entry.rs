@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::control::Blob;
 use crate::events::timestamp;
-use crate::schema::{Decoder, SchemaInfo, SchemaType};
+use crate::schema::{Allowance, Decoder, SchemaInfo, SchemaType};
 use crate::wire::entry::Unpacked;
 use crate::wire::proto::{KeyValue, MessageMetadata};
 use crate::wire::{self, CompressionType, Entry, MessageId, TopicName, batch};
@@ -92,13 +92,13 @@ impl EntryDetail {
         let is_split = metadata.num_messages_in_batch.is_some() && sealed.is_none();
         // For a message that is not in a batch, Java and Go print the partition in the place of the index.
         let wanted = id.batch_index.filter(|&index| is_split || Some(index) != topic.partition_index());
-        let mut room = MAX_SHOWN_BYTES;
+        let (mut room, mut allowance) = (MAX_SHOWN_BYTES, Allowance::default());
         let messages = (0..)
             .zip(unpacked)
             .filter(|&(index, _)| sealed.is_some() || wanted.is_none_or(|wanted| wanted == index))
             .map(|(index, message)| {
                 let id = MessageId { batch_index: is_split.then_some(index), ..id };
-                MessageDetail::open(id, message, decoder.as_ref(), &mut room)
+                MessageDetail::open(id, message, decoder.as_ref(), &mut room, &mut allowance)
             })
             .collect();
         Ok(Self {
@@ -123,7 +123,13 @@ impl EntryDetail {
 }
 
 impl MessageDetail {
-    fn open(id: MessageId, message: Unpacked, decoder: Option<&Result<Decoder, String>>, room: &mut usize) -> Self {
+    fn open(
+        id: MessageId,
+        message: Unpacked,
+        decoder: Option<&Result<Decoder, String>>,
+        room: &mut usize,
+        allowance: &mut Allowance,
+    ) -> Self {
         let Unpacked { metadata, mut payload } = message;
         let size = payload.len();
         payload.truncate(*room);
@@ -136,12 +142,15 @@ impl MessageDetail {
             decoder
                 .as_ref()
                 .map_err(String::clone)?
-                .decode(key_bytes.as_deref(), &payload)
+                .decode(key_bytes.as_deref(), &payload, allowance)
                 .map_err(|error| error.to_string())
         });
         let (content, schema_error) = match decoded.transpose() {
             _ if metadata.null_value() => (Content::Null, None),
             Ok(Some(Value::String(text))) => (Content::Text(text), None),
+            Ok(Some(value)) if depth(&value) > MAX_DEPTH => {
+                (Content::without_schema(&payload), Some(format!("it has over {MAX_DEPTH} levels")))
+            }
             Ok(Some(value)) => (Content::Json(value), None),
             undecoded => (Content::without_schema(&payload), undecoded.err()),
         };

@@ -87,7 +87,11 @@ async fn respond(call: &Call, id: Option<MessageId>) -> Reply {
     let size = if codec == CompressionType::None { entry.payload.len() } else { metadata.uncompressed_size() as usize };
     let busy = |_| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "Other large messages are being read: try again");
     let room = ROOM.try_acquire_many(size.min(compression::MAX_UNCOMPRESSED_SIZE) as u32).map_err(busy)?;
-    let payload = Payload { bytes: compression::decompress(codec, entry.payload, size)?.into_owned(), _room: room };
+    let sent = stored.bytes.slice_ref(entry.payload);
+    let open =
+        move || compression::decompress(codec, &sent, size).map(|bytes| Payload { bytes: bytes.into(), _room: room });
+    let failed = |error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error);
+    let payload = tokio::task::spawn_blocking(open).await.map_err(failed)??;
     Ok((header_spelling().await, headers(&stored, &metadata), Bytes::from_owner(payload)).into_response())
 }
 

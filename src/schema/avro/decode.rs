@@ -3,14 +3,11 @@
 use serde_json::{Map, Value};
 
 use super::{Primitive, Schema, Type, TypeId};
-use crate::schema::{MAX_DEPTH, Result, SchemaError, binary_value, take, take_array};
-
-/// Nulls and empty records take no bytes, so the payload's size alone does not bound the work.
-const MAX_VALUES: usize = 1_000_000;
+use crate::schema::{Allowance, MAX_DEPTH, Result, SchemaError, binary_value, take, take_array};
 
 impl Schema {
-    pub(in crate::schema) fn decode(&self, payload: &[u8]) -> Result<Value> {
-        let mut reader = Reader { schema: self, input: payload, values: 0 };
+    pub(in crate::schema) fn decode(&self, payload: &[u8], allowance: &mut Allowance) -> Result<Value> {
+        let mut reader = Reader { schema: self, input: payload, allowance };
         let value = reader.value(self.root, 0)?;
         match reader.input.len() {
             0 => Ok(value),
@@ -27,14 +24,14 @@ pub(in crate::schema) fn read_zigzag(input: &mut &[u8]) -> Result<i64> {
 struct Reader<'a> {
     schema: &'a Schema,
     input: &'a [u8],
-    values: usize,
+    allowance: &'a mut Allowance,
 }
 
 impl<'a> Reader<'a> {
     fn value(&mut self, id: TypeId, depth: usize) -> Result<Value> {
-        self.values += 1;
-        if depth > MAX_DEPTH || self.values > MAX_VALUES {
-            return Err(SchemaError::undecodable(format!("it has over {MAX_DEPTH} levels or {MAX_VALUES} values")));
+        self.allowance.spend_value()?;
+        if depth > MAX_DEPTH {
+            return Err(SchemaError::undecodable(format!("it has over {MAX_DEPTH} levels")));
         }
         Ok(match &self.schema.types[id] {
             Type::Primitive(Primitive::Null) | Type::Undefined(_) => Value::Null,
@@ -45,7 +42,10 @@ impl<'a> Reader<'a> {
             Type::Primitive(Primitive::String) => self.string()?.into(),
             Type::Primitive(Primitive::Bytes) | Type::Fixed(..) => binary_value(self.binary(id)?),
             Type::Decimal { underlying, scale } => decimal(self.binary(*underlying)?, *scale),
-            Type::Enum(_, symbols) => self.pick(symbols)?.as_str().into(),
+            Type::Enum(_, symbols) => {
+                let symbol = self.pick(symbols)?;
+                self.text(symbol)?.into()
+            }
             Type::Union(branches) => {
                 let branch = *self.pick(branches)?;
                 self.value(branch, depth + 1)?
@@ -56,7 +56,7 @@ impl<'a> Reader<'a> {
                 entries.into_iter().collect()
             }
             Type::Record(_, fields) => {
-                let entries = fields.iter().map(|f| Ok((f.name.clone(), self.value(f.type_id, depth + 1)?)));
+                let entries = fields.iter().map(|f| Ok((self.text(&f.name)?, self.value(f.type_id, depth + 1)?)));
                 entries.collect::<Result<Map<_, _>>>()?.into()
             }
         })
@@ -71,12 +71,18 @@ impl<'a> Reader<'a> {
             Type::Fixed(_, size) => size,
             _ => self.unsigned()?,
         };
-        take(&mut self.input, length)
+        let bytes = take(&mut self.input, length)?;
+        self.allowance.spend(length).map(|()| bytes)
+    }
+
+    fn text(&mut self, text: &str) -> Result<String> {
+        self.allowance.spend(text.len()).map(|()| text.to_owned())
     }
 
     fn string(&mut self) -> Result<String> {
         let length = self.unsigned()?;
-        Ok(String::from_utf8_lossy(take(&mut self.input, length)?).into_owned())
+        let bytes = take(&mut self.input, length)?;
+        self.text(&String::from_utf8_lossy(bytes))
     }
 
     fn pick<'c, T>(&mut self, choices: &'c [T]) -> Result<&'c T> {

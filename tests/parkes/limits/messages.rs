@@ -2,8 +2,9 @@
 
 use std::io::Write;
 
-use parkes::wire::{Command, CompressionType, compression, entry, frame, proto};
+use parkes::wire::{Command, CompressionType, MessageId, batch, compression, entry, frame, proto};
 use reqwest::Method;
+use serde_json::json;
 
 use super::started;
 use crate::access::raw::Raw;
@@ -12,7 +13,7 @@ use crate::support::Parkes;
 const TOPICS: &str = "/admin/v2/persistent/public/default";
 
 /// The broker's answer to one send to the topic `t`.
-fn send(parkes: &Parkes, metadata: proto::MessageMetadata, payload: &[u8]) -> Option<Command> {
+pub(super) fn send(parkes: &Parkes, metadata: proto::MessageMetadata, payload: &[u8]) -> Option<Command> {
     let (mut raw, mut entry, mut bytes) = (Raw::connected(&parkes.service_url), Vec::new(), Vec::new());
     raw.ask(&Command::Producer(proto::Producer { topic: "t".into(), ..Default::default() }));
     entry::write(&mut entry, &metadata, payload);
@@ -21,7 +22,7 @@ fn send(parkes: &Parkes, metadata: proto::MessageMetadata, payload: &[u8]) -> Op
     raw.next_command()
 }
 
-async fn call(parkes: &Parkes, method: Method, path: &str, body: &'static str) -> (u16, String) {
+pub(super) async fn call(parkes: &Parkes, method: Method, path: &str, body: &'static str) -> (u16, String) {
     let reply = parkes.request(method, &format!("{TOPICS}/{path}")).body(body).send().await.unwrap();
     (reply.status().as_u16(), reply.text().await.unwrap())
 }
@@ -46,19 +47,51 @@ async fn a_payload_that_declares_too_much_is_stored_and_never_opened() {
     assert!(matches!(send(&parkes, batch((1 << 20) + 1), b""), Some(Command::SendError(_))));
 }
 
+/// Two of these are more than may wait to be read over HTTP.
+const HUGE: usize = 300 << 20;
+
+pub(super) fn send_huge(parkes: &Parkes) {
+    let (compression, uncompressed_size) = (Some(CompressionType::Zstd.into()), Some(HUGE as u32));
+    let metadata = proto::MessageMetadata { compression, uncompressed_size, ..Default::default() };
+    send(parkes, metadata, &compression::compress(CompressionType::Zstd, &vec![0; HUGE]));
+}
+
 #[tokio::test]
 async fn payloads_that_are_being_read_over_http_share_a_cap() {
     let parkes = started("");
-    let size = 300 << 20;
-    let (compression, uncompressed_size) = (Some(CompressionType::Zstd.into()), Some(size as u32));
-    let metadata = proto::MessageMetadata { compression, uncompressed_size, ..Default::default() };
-    send(&parkes, metadata, &compression::compress(CompressionType::Zstd, &vec![0; size]));
+    send_huge(&parkes);
     let examine = || parkes.request(Method::GET, &format!("{TOPICS}/t/examinemessage")).send();
     let unread = examine().await.unwrap();
-    assert_eq!((unread.content_length(), examine().await.unwrap().status().as_u16()), (Some(size as u64), 503));
+    assert_eq!((unread.content_length(), examine().await.unwrap().status().as_u16()), (Some(HUGE as u64), 503));
     drop(unread);
     let has_room = async || examine().await.unwrap().status().is_success().then_some(());
     crate::support::eventually_async("there is room again", has_room).await;
+}
+
+#[tokio::test]
+async fn the_messages_of_a_batch_share_one_limit_on_decoding() {
+    let parkes = started("");
+    let fields = json!([{"name": "n".repeat(1000), "type": "null"}]);
+    let schema = json!({"type": "array", "items": {"type": "record", "name": "R", "fields": fields}});
+    let upload = parkes.request(Method::POST, "/admin/v2/schemas/public/default/t/schema");
+    upload
+        .json(&json!({"type": "AVRO", "schema": schema.to_string()}))
+        .send()
+        .await
+        .unwrap()
+        .error_for_status()
+        .unwrap();
+    // Four bytes for 8,192 records, which are 9 MB.
+    let (mut payload, own) = (Vec::new(), proto::SingleMessageMetadata { payload_size: 4, ..Default::default() });
+    (0..1000).for_each(|_| batch::append(&mut payload, &own, b"\x80\x80\x01\0"));
+    let (num_messages_in_batch, schema_version) = (Some(1000), Some(vec![0; 8]));
+    let metadata = proto::MessageMetadata { num_messages_in_batch, schema_version, ..Default::default() };
+    let Some(Command::SendReceipt(receipt)) = send(&parkes, metadata, &payload) else { panic!("no receipt") };
+    let (id, control) = (MessageId::from(&receipt.message_id.unwrap()), parkes.control());
+    let messages = control.entry("t".into(), id).await.unwrap().messages;
+    assert_eq!(messages.iter().filter(|message| message.schema_error.is_none()).count(), 7);
+    assert!(messages[999].schema_error.as_ref().unwrap().contains("over 64 MiB"));
+    assert_eq!(control.entry("t".into(), id.in_batch(999)).await.unwrap().messages[0].schema_error, None);
 }
 
 #[tokio::test]

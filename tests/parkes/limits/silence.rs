@@ -27,9 +27,17 @@ fn a_greeting_that_never_ends_and_a_client_that_answers_no_ping_are_cut_off() {
 
 /// All wait at once, for the half minute that HTTP allows.
 #[test]
-fn handshakes_headers_and_bodies_that_never_end_are_cut_off() {
+fn handshakes_headers_bodies_and_replies_that_never_end_are_cut_off() {
     let mut parkes = with_certificates("keepAliveIntervalSeconds=0");
     parkes.serve(&[]);
+    super::messages::send_huge(&parkes);
+    let examine = || {
+        let (mut socket, mut status) = (Raw::open(&parkes.http_url).0, [0; 12]);
+        let request = "GET /admin/v2/persistent/public/default/t/examinemessage HTTP/1.1\r\nHost: localhost\r\n\r\n";
+        socket.write_all(request.as_bytes()).and_then(|()| socket.read_exact(&mut status)).unwrap();
+        status.ends_with(b"200").then_some(socket)
+    };
+    let mut unread = examine().unwrap();
     let start_of_handshake = "\x16\x03\x01\x02\x00\x01";
     let get = "GET /parkes/v1 HTTP/1.1\r\nHost: localhost\r\n";
     let post = "POST /admin/v2/tenants/t HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{";
@@ -53,4 +61,8 @@ fn handshakes_headers_and_bodies_that_never_end_are_cut_off() {
         socket.read_to_string(&mut reply).expect(&case);
         assert_eq!(reply.lines().next().unwrap_or_default(), expected, "{case}");
     }
+    eventually("the unread reply gives up its room", examine);
+    let mut rest = Vec::new();
+    _ = unread.read_to_end(&mut rest);
+    assert!(rest.len() < 100 << 20, "the whole reply was sent");
 }
