@@ -154,10 +154,8 @@ impl Topic {
         let Some(last) = last else { return Ok(MessageId::EARLIEST) };
         let Some(run) = log.view(self.facts.ledger, compacted, last)? else { return Ok(MessageId::EARLIEST) };
         let entry = Entry::parse(run.bytes(last))?;
-        let kept = compacted
-            .and_then(|_| entry.messages().ok()?.1.iter().rposition(|message| !message.metadata.compacted_out()));
-        let batch_index =
-            entry.summary()?.batch_size.map(|size| kept.map_or(size.saturating_sub(1), |index| index as u32));
+        let kept = || compacted.and_then(|_| self.compaction.last_index(run.bytes(last)));
+        let batch_index = entry.summary()?.batch_size.map(|size| kept().unwrap_or(size.saturating_sub(1)));
         Ok(MessageId { batch_index, ..self.facts.id_before(last + 1) })
     }
 }

@@ -2,8 +2,11 @@
 //!
 //! Each entry there starts with that id, and each run is stamped with the last id in it.
 
+mod keyed;
+
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use bytes::Buf;
@@ -16,11 +19,10 @@ use super::log::Log;
 use super::state::State;
 use super::topic::Topic;
 use crate::storage::{Record, Run};
-use crate::wire::entry::{self, Unpacked};
-use crate::wire::proto::SingleMessageMetadata;
-use crate::wire::{Entry, TopicName, batch, compression};
+use crate::wire::{Entry, TopicName};
+use keyed::{Keyed, Message, Sealed};
 
-/// How much one step reads before the broker gets on with other work.
+/// How much one step reads or decompresses before the broker gets on with other work.
 const STEP_BYTES: usize = 256 * 1024;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -44,6 +46,8 @@ pub enum CompactionStatus {
 pub(super) struct Compaction {
     status: CompactionStatus,
     job: Option<Box<Job>>,
+    /// See [`Self::last_index`].
+    last_index: OnceCell<Option<u32>>,
 }
 
 /// Two passes: one finds each key's latest message, and one copies those.
@@ -52,12 +56,24 @@ struct Job {
     next: u64,
     copying: bool,
     latest: HashMap<String, (u64, usize)>,
+    /// What the entries so far that are kept unopened may hold. A deletion of such a key has to be kept too,
+    /// or a reader would end with the deleted value.
+    sealed_keys: HashSet<String>,
+    has_unknown_keys: bool,
     staged: Staged,
 }
 
 impl Compaction {
     pub fn stream(&self) -> Option<u64> {
         self.job.as_ref().map(|job| job.result.stream)
+    }
+
+    /// Of the last message that is left in `entry`, the view's last. Readers ask often, so it is opened once.
+    pub fn last_index(&self, entry: &[u8]) -> Option<u32> {
+        *self.last_index.get_or_init(|| {
+            let messages = Keyed::open(entry, &mut 0).ok()?.messages;
+            messages.iter().rposition(|message| !message.is_blank).map(|index| index as u32)
+        })
     }
 }
 
@@ -131,8 +147,9 @@ impl Topic {
             stream: context.new_ledger(),
             horizon: context.log.store.extent(self.facts.ledger).end.entries,
         };
-        let job = Job { result, next: 0, copying: false, latest: HashMap::new(), staged: Staged::default() };
-        self.compaction = Compaction { status: CompactionStatus::Running, job: Some(Box::new(job)) };
+        let (next, copying, latest, sealed_keys, has_unknown_keys, staged) = Default::default();
+        let job = Job { result, next, copying, latest, sealed_keys, has_unknown_keys, staged };
+        (self.compaction.status, self.compaction.job) = (CompactionStatus::Running, Some(Box::new(job)));
         context.alarms.insert((0, Alarm::Compact { ledger: self.facts.ledger }));
         context.admin_changed("compact topic", self.facts.name.as_str(), "");
         Ok(())
@@ -147,7 +164,7 @@ impl Topic {
                 .replace(job.result)
                 .into_iter()
                 .for_each(|old| context.journal.remove_stream(old.stream));
-            self.compaction.status = CompactionStatus::Success;
+            self.compaction = Compaction { status: CompactionStatus::Success, ..Compaction::default() };
             return self.save(context);
         }
         match job.step(self, context) {
@@ -172,13 +189,16 @@ impl Job {
                 self.next = self.result.horizon;
                 break;
             };
-            for id in self.next.max(run.ids().start)..run.ids().end.min(self.result.horizon) {
+            self.next = self.next.max(run.ids().start);
+            while read < STEP_BYTES && self.next < run.ids().end.min(self.result.horizon) {
+                let (id, bytes) = (self.next, run.bytes(self.next));
+                let entry = Keyed::open(bytes, &mut read);
                 match self.copying {
-                    true => self.copy(id, &run, &context.log)?,
-                    false => self.note_keys(id, run.bytes(id)),
+                    true => self.copy(id, entry.ok(), &run, &context.log)?,
+                    false => self.note_keys(id, entry),
                 }
+                (self.next, read) = (id + 1, read + bytes.len());
             }
-            (self.next, read) = (run.ids().end, read + run.memory());
         }
         if !self.copying && self.next >= self.result.horizon {
             (self.copying, self.next) = (true, 0);
@@ -192,29 +212,35 @@ impl Job {
         Ok(())
     }
 
-    fn note_keys(&mut self, id: u64, bytes: &[u8]) {
-        for (index, Unpacked { metadata, payload }) in readable_messages(bytes).into_iter().flatten().enumerate() {
-            match metadata.partition_key {
-                // An empty payload deletes its key.
-                Some(key) if payload.is_empty() => _ = self.latest.remove(&key),
-                Some(key) => _ = self.latest.insert(key, (id, index)),
-                None => {}
-            }
+    fn note_keys(&mut self, id: u64, entry: std::result::Result<Keyed<'_>, Sealed>) {
+        let messages = match entry {
+            Ok(entry) => entry.messages,
+            Err(Sealed::Single(key)) => return self.sealed_keys.extend(key),
+            Err(Sealed::Unknown) => return self.has_unknown_keys = true,
+        };
+        for (index, Message { key, is_empty, .. }) in messages.into_iter().enumerate() {
+            match key {
+                Some(key) if is_empty && !self.has_unknown_keys && !self.sealed_keys.contains(&key) => {
+                    self.latest.remove(&key)
+                }
+                Some(key) => self.latest.insert(key, (id, index)),
+                None => None,
+            };
         }
     }
 
-    fn copy(&mut self, id: u64, run: &Entries, log: &Log) -> Result<()> {
+    fn copy(&mut self, id: u64, opened: Option<Keyed<'_>>, run: &Entries, log: &Log) -> Result<()> {
         let mut bytes = Cow::Borrowed(run.bytes(id));
-        if let Some(messages) = readable_messages(&bytes) {
-            let is_latest = |(index, message): (usize, &Unpacked)| {
-                message.metadata.partition_key.as_ref().and_then(|key| self.latest.get(key)) == Some(&(id, index))
+        if let Some(entry) = opened {
+            let is_latest = |(index, message): (usize, &Message)| {
+                message.key.as_ref().and_then(|key| self.latest.get(key)) == Some(&(id, index))
             };
-            let kept: Vec<_> = messages.iter().enumerate().map(is_latest).collect();
+            let kept: Vec<_> = entry.messages.iter().enumerate().map(is_latest).collect();
             if !kept.contains(&true) {
                 return Ok(());
             }
             if kept.contains(&false) {
-                bytes = thinned(&bytes, messages, &kept)?.into();
+                bytes = entry.thinned(&kept).into();
             }
         }
         self.staged.push((bytes.len() + 8, run.messages(id), false), &log.chain, |body| {
@@ -222,25 +248,4 @@ impl Job {
             body.extend_from_slice(&bytes);
         })
     }
-}
-
-/// `None` for a chunk, or an entry that is encrypted or unreadable. Those are kept as they are.
-fn readable_messages(bytes: &[u8]) -> Option<Vec<Unpacked>> {
-    let (metadata, messages) = Entry::parse(bytes).ok()?.messages().ok()?;
-    (metadata.num_chunks_from_msg() < 2).then_some(messages)
-}
-
-/// The batch with blanks for the messages that are not kept, so that the rest keep their indexes.
-fn thinned(bytes: &[u8], messages: Vec<Unpacked>, kept: &[bool]) -> Result<Vec<u8>> {
-    let blank = SingleMessageMetadata { compacted_out: Some(true), ..Default::default() };
-    let (mut metadata, mut payload, mut thinned) = (Entry::parse(bytes)?.metadata()?, Vec::new(), Vec::new());
-    for (message, kept) in messages.iter().zip(kept) {
-        match kept {
-            true => batch::append(&mut payload, &message.metadata, &message.payload),
-            false => batch::append(&mut payload, &blank, &[]),
-        }
-    }
-    metadata.uncompressed_size = Some(payload.len() as u32);
-    entry::write(&mut thinned, &metadata, &compression::compress(metadata.compression(), &payload));
-    Ok(thinned)
 }

@@ -1,5 +1,6 @@
 //! What is past a limit is refused, and Parkes carries on.
 
+mod compaction;
 mod functions;
 mod fuzz;
 mod messages;
