@@ -93,7 +93,8 @@ impl Reader<'_> {
         if self.undecided == 0 && page.undecided > 0 {
             writeln!(
                 io::stderr(),
-                "note: some entries are left out, as their keys or sizes cannot be read from the log"
+                "note: some entries are left out, as their keys or sizes cannot be read from the log, or one event \
+                 covers too many; a filter on `id` reaches further into such an event"
             )?;
         }
         self.undecided += page.undecided;

@@ -83,7 +83,11 @@ fn awaiting_value(mut before: &[Lexeme]) -> Option<&str> {
     }
     match before {
         [.., Lexeme::Word(name), Lexeme::Operator(_)] => Some(name),
-        [.., Lexeme::Word(name), Lexeme::Word(word), Lexeme::Open] if word.eq_ignore_ascii_case("in") => Some(name),
+        [.., Lexeme::Word(name), word, Lexeme::Open] | [.., Lexeme::Word(name), Lexeme::Not, word, Lexeme::Open]
+            if word.is_in() =>
+        {
+            Some(name)
+        }
         _ => None,
     }
 }

@@ -22,6 +22,13 @@ pub(super) enum Lexeme {
     Unknown,
 }
 
+impl Lexeme {
+    /// `in` is a keyword only after a field, as it is a likely name for a topic.
+    pub fn is_in(&self) -> bool {
+        matches!(self, Self::Word(word) if word.eq_ignore_ascii_case("in"))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Token {
     pub lexeme: Lexeme,
@@ -31,14 +38,20 @@ pub(super) struct Token {
 
 const SYMBOLS: &str = "=!~<>&|";
 const QUOTES: &str = "\"'";
+/// What word processors and chat programs make of quotes.
+pub(super) const CURLY_QUOTES: [char; 3] = ['“', '‘', '„'];
+
+fn is_space(character: char) -> bool {
+    character.is_whitespace() || character == '\u{feff}'
+}
 
 fn ends_word(character: char) -> bool {
-    character.is_whitespace() || ["(),", SYMBOLS, QUOTES].iter().any(|set| set.contains(character))
+    is_space(character) || ["(),", SYMBOLS, QUOTES].iter().any(|set| set.contains(character))
 }
 
 pub(super) fn tokens(text: &str) -> Vec<Token> {
     let mut tokens = Vec::new();
-    let mut rest = text.trim_start();
+    let mut rest = text.trim_start_matches(is_space);
     while let Some(first) = rest.chars().next() {
         let (lexeme, length) = match first {
             '(' => (Lexeme::Open, 1),
@@ -50,7 +63,7 @@ pub(super) fn tokens(text: &str) -> Vec<Token> {
         };
         let start = text.len() - rest.len();
         tokens.push(Token { lexeme, span: start..start + length });
-        rest = rest[length..].trim_start();
+        rest = rest[length..].trim_start_matches(is_space);
     }
     tokens
 }
@@ -95,7 +108,7 @@ fn quoted(source: &str, quote: char) -> (Lexeme, usize) {
 
 /// Writes `value` so that it reads back as one value.
 pub fn quote(value: &str) -> String {
-    if !value.is_empty() && word(value).0 == Lexeme::Word(value.to_owned()) {
+    if !value.is_empty() && !value.starts_with(CURLY_QUOTES) && word(value).0 == Lexeme::Word(value.to_owned()) {
         return value.to_owned();
     }
     format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\""))

@@ -2,18 +2,19 @@
 
 use std::ops::Range;
 
+use bytesize::ByteSize;
 use itertools::Itertools;
 use strum::IntoEnumIterator;
 
 use super::field::{Field, Operator};
-use super::lexer::{Lexeme, Token, tokens};
+use super::lexer::{CURLY_QUOTES, Lexeme, Token, tokens};
 use super::term::{Term, suggestion};
 use super::{Expression, FilterError};
 
 const MAX_BYTES: usize = 4096;
 const MAX_DEPTH: usize = 32;
 /// One bit for each in the matcher's memory of names.
-pub(super) const MAX_TERMS: usize = 64;
+const MAX_TERMS: usize = 64;
 
 pub(super) fn parse(text: &str) -> Result<(Expression, Vec<Term>), FilterError> {
     if text.len() > MAX_BYTES {
@@ -73,12 +74,19 @@ impl Parser<'_> {
                 self.next += 1;
                 self.comparison(field, operator)
             }
-            (Some(Lexeme::Word(name)), Some(Lexeme::Word(word)), Some(Lexeme::Open))
-                if word.eq_ignore_ascii_case("in") =>
+            (Some(Lexeme::Word(name)), Some(word), next)
+                if word.is_in() && (next == Some(&Lexeme::Open) || name.parse::<Field>().is_ok()) =>
             {
                 let field = self.field(name)?;
                 self.next += 2;
                 self.list(field)
+            }
+            (Some(Lexeme::Word(name)), Some(Lexeme::Not), Some(word))
+                if word.is_in() && (self.peek(3) == Some(&Lexeme::Open) || name.parse::<Field>().is_ok()) =>
+            {
+                let field = self.field(name)?;
+                self.next += 3;
+                Ok(Expression::Not(Box::new(self.list(field)?)))
             }
             _ => self.term("a comparison such as `topic == orders`, or a word to search for", Term::search),
         }
@@ -97,11 +105,20 @@ impl Parser<'_> {
         }
         self.next += 1;
         let term = self.term(field.help(), |value| Term::compare(field, operator, value))?;
+        // Else `size > 4 KiB` would search the names for `KiB`.
+        let is_unit =
+            |word: &str| word.starts_with(char::is_alphabetic) && format!("1{word}").parse::<ByteSize>().is_ok();
+        if field == Field::Size && matches!(self.peek(0), Some(Lexeme::Word(word)) if is_unit(word)) {
+            return Err(self.error("write the unit with no space before it, as in 4KiB"));
+        }
         Ok(if operator.is_negative() { Expression::Not(Box::new(term)) } else { term })
     }
 
     fn list(&mut self, field: Field) -> Result<Expression, FilterError> {
         let open = self.span();
+        if self.peek(0) != Some(&Lexeme::Open) {
+            return Err(self.error(format!("expected a list, as in `{field} in (a, b)`")));
+        }
         let mut parts = Vec::new();
         while self.eat(if parts.is_empty() { &Lexeme::Open } else { &Lexeme::Comma }) {
             parts.push(self.term(field.help(), |value| Term::compare(field, Operator::Equal, value))?);
@@ -116,6 +133,9 @@ impl Parser<'_> {
     ) -> Result<Expression, FilterError> {
         let term = match self.peek(0) {
             _ if self.terms.len() == MAX_TERMS => Err(format!("a filter may have at most {MAX_TERMS} terms")),
+            Some(Lexeme::Word(text)) if text.starts_with(CURLY_QUOTES) => {
+                Err("this quote is a curly one; use \" or '".to_owned())
+            }
             Some(Lexeme::Word(text) | Lexeme::Quoted { text, closed: true }) => build(text),
             Some(Lexeme::Quoted { .. }) => Err("this quote is never closed".to_owned()),
             _ => Err(format!("expected {expected}")),

@@ -20,8 +20,12 @@ const MAX_PATTERN_BYTES: usize = 1 << 20;
 #[derive(Debug, Clone)]
 pub(super) enum Term {
     Kinds(Vec<Kind>),
-    /// A bare word.
-    Search(Text),
+    /// A bare word. Unless it has a slash it is not looked for in `persistent://public/default/`, where `fault` or
+    /// `pub` would find every topic.
+    Search {
+        text: Text,
+        has_slash: bool,
+    },
     Text(Field, Text),
     Id(Operator, MessageId),
     Number(Field, Operator, i128),
@@ -61,7 +65,7 @@ impl Text {
 
 impl Term {
     pub fn search(word: &str) -> Result<Self, String> {
-        Text::pattern(&regex::escape(word)).map(Self::Search)
+        Text::pattern(&regex::escape(word)).map(|text| Self::Search { text, has_slash: word.contains('/') })
     }
 
     pub fn compare(field: Field, operator: Operator, value: &str) -> Result<Self, String> {
@@ -96,7 +100,15 @@ impl Term {
         };
         match self {
             Self::Kinds(kinds) => kinds.contains(&kind),
-            Self::Search(text) => Field::NAMES.into_iter().any(|field| text.matches(value(field))),
+            Self::Search { text, has_slash } => Field::NAMES.into_iter().any(|field| {
+                text.matches(match field {
+                    Field::Topic if !has_slash => names.topic.map(TopicName::short),
+                    Field::Function if !has_slash => {
+                        names.function.map(|name| name.trim_start_matches("public/default/"))
+                    }
+                    _ => value(field),
+                })
+            }),
             // So that `^orders` finds the topic as it is shown.
             Self::Text(Field::Topic, text @ Text::Pattern(_)) => {
                 text.matches(value(Field::Topic)) || text.matches(names.topic.map(TopicName::short))
@@ -128,7 +140,7 @@ impl Term {
                 Key::InTheLog => Verdict::Maybe,
                 Key::Known(key) => text.matches(key).into(),
             },
-            Self::Kinds(_) | Self::Search(_) => Verdict::Maybe,
+            Self::Kinds(_) | Self::Search { .. } => Verdict::Maybe,
         }
     }
 }

@@ -46,6 +46,9 @@ fn filters_that_hold() {
             "time > -1h and time > 2020-01-01T00:00:00Z",
             "nothing and nothing or orders",
             "orders or key == k",
+            "kind not in (acked) and topic NOT IN (a, in)",
+            "\u{feff}orders\r\n",
+            "default/orders and default/score and score",
         ],
     );
 }
@@ -57,6 +60,8 @@ fn filters_that_fail() {
         &[
             "dispatched",
             "or.ers",
+            "fault or pub",
+            "kind not in (acked, dispatched)",
             "topic == order",
             "topic == orders-partition",
             "subscription == billing",
@@ -84,6 +89,9 @@ fn errors_point_at_their_cause() {
         ("topic ==", "        ^", "expected a topic"),
         ("topic > a", "      ^", "cannot take `>`"),
         ("latency > 5", "          ^", "such as 5ms"),
+        ("size > 4 KiB", "         ^^^", "no space"),
+        ("topic in orders", "         ^^^^^^", "expected a list"),
+        ("key == “a”", "       ^^^", "curly"),
         ("a and", "     ^", "expected a comparison"),
         ("a (b or c", "  ^", "never closed"),
         ("a)", " ^", "closes nothing"),
@@ -128,6 +136,7 @@ fn completion_follows_the_grammar() {
         ("topic == o|x and a", "topic == orders and a"),
         ("kind == ack|", "kind == message_acked"),
         ("kind in (gap, redel|", "kind in (gap, redelivery_requested"),
+        ("kind not in (redel|", "kind not in (redelivery_requested"),
         ("key == topic |", "key == topic and"),
         ("(a) o|", "(a) or"),
     ] {
@@ -149,7 +158,7 @@ proptest! {
     }
 
     #[test]
-    fn any_value_can_be_quoted(name in r#"(or|[ a"'\\()=é\n])*"#) {
+    fn any_value_can_be_quoted(name in r#"(or|[ a"'\\()=é“\n\x{feff}])*"#) {
         let filter = Filter::parse(&term(Field::Consumer, &name)).unwrap();
         prop_assert_eq!(filter.judge_event(&Event { consumer: Some(name), ..event() }), Verdict::Yes);
     }
