@@ -185,3 +185,13 @@ fn a_panicking_interceptor_is_counted_and_shown_and_the_next_one_runs() {
     let shown = read(&recorder, "kind == interceptor_failed", Position::Newest(None), 1).events;
     assert_eq!(shown[0].detail.as_deref(), Some("interceptor panics, failure 4: on purpose"));
 }
+
+#[test]
+fn a_page_stops_at_its_cap_and_the_next_has_the_rest() {
+    let recorder = Recorder::new(100_000);
+    let mut topics = [Topic::new(&recorder, "a", 1), Topic::new(&recorder, "b", 2)];
+    (0..MAX_PAGE + 50).for_each(|index| _ = topics[index % 2].produce(&[&["k"]]));
+    let first = read(&recorder, "kind == produced", Position::Oldest, usize::MAX);
+    let second = read(&recorder, "kind == produced", Position::After(first.cursor), usize::MAX);
+    assert_eq!([(first.events.len(), first.more), (second.events.len(), second.more)], [(MAX_PAGE, true), (50, false)]);
+}

@@ -76,7 +76,7 @@ mod tests {
 
     #[test]
     fn hashes_agree_with_openssl_in_a_file_as_editors_save_it() {
-        for password in ["a", "123456", "with:colon", "pässwörd", &"long".repeat(9)] {
+        for password in ["a", "123456", "with:colon", "pässwörd", &"long".repeat(9), &"p".repeat(256)] {
             let hash = Command::new("openssl").args(["passwd", "-apr1", password]).output().unwrap().stdout;
             let line = format!("ana:{}", str::from_utf8(&hash).unwrap().trim());
             let passwords = Passwords::parse(&format!("\u{feff}{line} \r\n\r\n# note\r\n")).unwrap();
@@ -86,5 +86,15 @@ mod tests {
             }
         }
         assert!(Passwords::parse("\nana:$2y$05$abc").err().unwrap().starts_with("line 2"));
+    }
+
+    #[test]
+    fn a_password_past_the_limit_is_refused_even_if_it_is_right() {
+        for (size, is_taken) in [(256, true), (257, false)] {
+            let password = "p".repeat(size);
+            let hash = String::from_utf8(apr1(password.as_bytes(), b"salt")).unwrap();
+            let passwords = Passwords::parse(&format!("ana:{SCHEME}salt${hash}")).unwrap();
+            assert_eq!(passwords.verify(format!("ana:{password}").as_bytes()).is_ok(), is_taken);
+        }
     }
 }

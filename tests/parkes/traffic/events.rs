@@ -1,7 +1,8 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
+use std::sync::Arc;
 
-use parkes::control::traffic::Books;
+use parkes::storage::{self, Folder, Record};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -118,6 +119,16 @@ async fn evictions_and_trims_are_told_with_their_counts() {
     assert_eq!(["produced", "acked", "skipped", "pending"].map(|it| &books[it]), [5, 1, 4, 0]);
 }
 
+/// Rewrites the stored cursor, so that it has counted five acks.
+fn miscount_acks(parkes: &Parkes) {
+    let disk = Arc::new(Folder::create(&parkes.data_dir().join("broker")).unwrap());
+    let mut opened = storage::open(disk, storage::SEGMENT_BYTES).unwrap();
+    let (key, saved) = opened.saved.into_iter().find(|(key, _)| key.starts_with(br#"{"Cursor""#)).unwrap();
+    // Field 2 of field 3. In protobuf the last value wins.
+    let value = [&saved.value.unwrap()[..], b"\x1a\x02\x10\x05"].concat();
+    opened.writer.write(&[Record::Put { key: key.into(), value: value.into() }], true).unwrap();
+}
+
 #[test]
 fn pending_is_counted_from_the_cursor_through_holes_and_parts_of_batches() {
     let mut parkes = Parkes::start();
@@ -125,10 +136,13 @@ fn pending_is_counted_from_the_cursor_through_holes_and_parts_of_batches() {
     for _ in 0..2 {
         let books = parkes.json(&["books", "orders"])[0].take();
         assert_eq!(["produced", "acked", "pending", "pending_entries"].map(|it| &books[it]), [600, 400, 200, 100]);
-        let short = Books { acked: 399, ..serde_json::from_value(books).unwrap() };
-        assert!(short.imbalance().unwrap().ends_with("600 produced, 599 accounted for"));
         parkes.restart();
     }
+
+    parkes.stop();
+    miscount_acks(&parkes);
+    parkes.serve(&[]);
+    parkes.run(&["books"]).failure(1, "600 produced, 205 accounted for");
 }
 
 #[test]
