@@ -1,6 +1,7 @@
 //! Installing and loading a function's code, while other changes go ahead.
 
 use std::fs;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::scope;
 
 use super::*;
@@ -33,11 +34,12 @@ impl Gate {
             let command = scope.spawn(|| functions(parkes, words, &[file]));
             let reached = || (self.0.join("reached").exists() || command.is_finished()).then_some(());
             eventually("the gate is reached", reached);
-            meanwhile();
+            // The gate opens whatever happens, or a failure would wait for the command.
+            let done = catch_unwind(AssertUnwindSafe(meanwhile));
             let has_waited = !command.is_finished();
             fs::write(self.0.join("open"), "").unwrap();
             let outcome = command.join().unwrap();
-            assert!(has_waited, "{outcome:?}");
+            assert!(done.is_ok() && has_waited, "{outcome:?}");
             outcome
         })
     }

@@ -74,12 +74,13 @@ public class Fixtures {
         }
     }
 
-    /** Writes as many values of 4 MiB as its input says, and returns the MiB that it held before. */
+    /** Grows as many values to 4 MiB as its input says, and returns the MiB that it held before. */
     public static class Hoards implements Function<String, String> {
         public String process(String input, Context context) {
             System.gc();
             long held = Runtime.getRuntime().totalMemory() - Runtime.getRuntime().freeMemory();
             for (int key = 0; key < Integer.parseInt(input); key++) {
+                context.putState("key" + key, ByteBuffer.allocate(1));
                 context.putState("key" + key, ByteBuffer.allocate(4 << 20));
             }
             return Long.toString(held >> 20);

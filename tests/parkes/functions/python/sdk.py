@@ -75,7 +75,7 @@ class Reversed(SerDe):
 
 
 class Hoards(Function):
-    """Writes as many values of 4 MiB as its input says."""
+    """Grows as many values to 4 MiB as its input says."""
 
     mark = None
 
@@ -84,6 +84,7 @@ class Hoards(Function):
             context.put_state("mark", b"a mark")
             self.mark = context.get_state("mark")
         for key in range(input):
+            context.put_state(str(key), b"")
             context.put_state(str(key), bytes(4 << 20))
         mark = context.get_state("mark")
         assert mark == self.mark
