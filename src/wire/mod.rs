@@ -39,6 +39,8 @@ pub const FRAME_PADDING: usize = 10 * 1024;
 pub enum Error {
     #[error("a frame of {size} bytes is over the limit of {limit}")]
     FrameTooLarge { size: usize, limit: usize },
+    #[error("a chunked message of {size} bytes is over the limit of {limit}")]
+    MessageTooLarge { size: usize, limit: usize },
     #[error("malformed {0}")]
     Malformed(&'static str),
     #[error("malformed protobuf: {0}")]

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::acks::Position;
+use crate::wire::Error;
 use crate::wire::compression::MAX_UNCOMPRESSED_SIZE;
 use crate::wire::entry::Summary;
 
 /// Past this many messages in the making, or 1 GiB of them, the oldest is dropped and stays unacknowledged.
 const MAX_UNFINISHED: usize = 1000;
+/// One message that is larger by itself is unreadable.
 const MAX_UNFINISHED_BYTES: usize = 2 * MAX_UNCOMPRESSED_SIZE;
 const REMEMBERED: usize = 64;
 
@@ -15,7 +17,9 @@ struct Unfinished {
     uuid: Vec<u8>,
     first: Position,
     next_index: u32,
+    /// Empty once it is too large.
     payload: Vec<u8>,
+    size: usize,
     /// Every entry that is acknowledged with the message, repeats too.
     entries: Vec<Position>,
 }
@@ -25,6 +29,8 @@ pub enum Progress {
     Waiting,
     /// A chunk that its producer sent again after the message was complete. Nothing else will acknowledge it.
     Leftover,
+    /// The last chunk of a message that was too large to keep.
+    TooLarge(Error),
     Complete {
         first: Position,
         payload: Vec<u8>,
@@ -55,11 +61,16 @@ impl Chunks {
                 first: position,
                 next_index: 0,
                 payload: Vec::new(),
+                size: 0,
                 entries: earlier.map(|message| message.entries).unwrap_or_default(),
             },
         };
         if chunk.chunk_index == message.next_index {
-            message.payload.extend_from_slice(payload);
+            message.size += payload.len();
+            match message.size {
+                ..=MAX_UNFINISHED_BYTES => message.payload.extend_from_slice(payload),
+                _ => message.payload = Vec::new(),
+            }
             message.next_index += 1;
         }
         if message.next_index < chunk.chunks {
@@ -72,7 +83,10 @@ impl Chunks {
         self.finished.push_front((message.uuid, position));
         self.finished.truncate(REMEMBERED);
         self.delivered.insert(position, message.entries);
-        Progress::Complete { first: message.first, payload: message.payload }
+        match message.size {
+            ..=MAX_UNFINISHED_BYTES => Progress::Complete { first: message.first, payload: message.payload },
+            size => Progress::TooLarge(Error::MessageTooLarge { size, limit: MAX_UNFINISHED_BYTES }),
+        }
     }
 
     fn keep(&mut self, message: Unfinished) {
@@ -104,5 +118,25 @@ impl Chunks {
     /// For when the broker is about to deliver everything again.
     pub fn forget_unfinished(&mut self) {
         self.unfinished.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::client::consumer::message::position_of;
+    use crate::wire::MessageId;
+
+    #[test]
+    fn a_message_that_is_too_large_is_reported_and_can_be_acknowledged() {
+        // Never written, so it takes no memory.
+        let (mut chunks, huge) = (Chunks::default(), vec![0; MAX_UNFINISHED_BYTES]);
+        let at = |index: u32| position_of(MessageId::new(1, index.into()));
+        let mut add = |chunk_index, payload: &[u8]| {
+            chunks.add(at(chunk_index), &Summary { uuid: b"u", chunk_index, chunks: 3, ..Summary::default() }, payload)
+        };
+        assert!(matches!([add(0, b"a"), add(1, &huge)], [Progress::Waiting, Progress::Waiting]));
+        assert!(matches!(add(2, b"c"), Progress::TooLarge(_)));
+        assert_eq!(chunks.others(at(2)), [at(0), at(1)]);
     }
 }

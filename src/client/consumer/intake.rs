@@ -103,6 +103,7 @@ impl Intake<'_> {
                     self.source.acks.ack(whole, self.now);
                     return Ok(());
                 }
+                Progress::TooLarge(error) => return Err(error),
                 Progress::Complete { first, payload } => {
                     (body, oddity) = (payload.into(), Some(Arc::new(Oddity::FirstChunk(entry_at(first)))));
                 }
