@@ -1,6 +1,7 @@
 //! Cases with one right answer, on the simulated disk and clock.
 
 use std::sync::Arc;
+use std::task::Waker;
 
 use fastrand::Rng;
 
@@ -10,7 +11,7 @@ use crate::broker::{Settings, Target};
 use crate::events::interceptor::Removal;
 use crate::storage::{Access, Disk};
 use crate::wire::proto::{self, subscribe::InitialPosition};
-use crate::wire::{Command, MessageId, SubType, TopicName, entry};
+use crate::wire::{Command, MessageId, SubType, TopicName, entry, frame};
 
 pub fn name(topic: &str) -> TopicName {
     TopicName::parse(topic).unwrap()
@@ -120,6 +121,32 @@ fn a_slow_subscription_does_not_pin_the_disk() {
     let slow = subscribe(&mut rig, "slow", 0, 1000);
     rig.idle(1).unwrap();
     assert_eq!(received(&mut rig, slow).len(), 200);
+}
+
+#[test]
+fn a_producer_that_never_waits_is_not_read_while_a_commit_is_stalled() {
+    let mut rig = rig(Settings::default());
+    let producer = rig.connect();
+    rig.send(producer, Command::Producer(proto::Producer { topic: "t".into(), ..Default::default() }));
+    rig.settle().unwrap();
+    let (mut megabyte, mut send) = (Vec::new(), Vec::new());
+    entry::write(&mut megabyte, &proto::MessageMetadata::default(), &vec![0; 1 << 20]);
+    frame::write_before_entry(&mut send, &Command::Send(proto::Send::default()), megabyte.len());
+    send.extend(megabyte);
+    let sends = send.repeat(20);
+    let mut unread = &sends[..];
+    let mut offer = |rig: &mut Rig| {
+        let is_waiting = rig.state.receive(producer, &mut unread, Waker::noop()).is_pending();
+        (is_waiting, (sends.len() - unread.len()) / send.len())
+    };
+    assert_eq!(offer(&mut rig), (true, 8));
+    // Taken, and not yet written.
+    rig.step_commit().unwrap();
+    assert_eq!([offer(&mut rig), offer(&mut rig)], [(true, 16); 2]);
+    rig.settle().unwrap();
+    assert_eq!(offer(&mut rig), (false, 20));
+    rig.settle().unwrap();
+    assert_eq!(rig.read(producer).iter().filter(|(reply, _)| matches!(reply, Command::SendReceipt(_))).count(), 20);
 }
 
 #[test]
