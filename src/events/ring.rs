@@ -83,7 +83,7 @@ struct Queue {
 
 impl Queue {
     fn push(&mut self, mut chunk: Chunk) {
-        // Most keep their size, so that the next chunk fits where one was freed.
+        // Most keep their size, so that a later chunk can reuse the memory.
         if chunk.records.len() < chunk.records.capacity() / 2 {
             chunk.records.shrink_to_fit();
         }
@@ -170,18 +170,20 @@ impl Ring {
     #[cold]
     fn seal(&mut self) {
         self.open.records.append(&mut self.fresh);
-        let next = Chunk {
-            first_seq: self.open.end_seq(),
-            totals_before: self.totals,
-            origins: Vec::with_capacity(self.open.origins.len()),
-            records: Vec::with_capacity(self.chunk_records),
-            ..Chunk::default()
-        };
+        let origins = Vec::with_capacity(self.open.origins.len());
+        let next = Chunk { first_seq: self.open.end_seq(), totals_before: self.totals, origins, ..Chunk::default() };
         self.sealed.push(std::mem::replace(&mut self.open, next));
         self.origins.clear();
-        while let Some(dropped) = self.sealed.pop_above(self.limit_bytes - self.rare.bytes.min(self.limit_bytes / 4)) {
+        let limit_bytes = self.limit_bytes - self.rare.bytes.min(self.limit_bytes / 4);
+        while let Some(dropped) = self.sealed.pop_above(limit_bytes) {
             self.keep_rare_events(&dropped);
+            // If it were freed, small allocations would split the hole, and the heap would creep.
+            if let Some(reused) = Arc::into_inner(dropped) {
+                self.open.records = reused.records;
+                self.open.records.clear();
+            }
         }
+        self.open.records.reserve_exact(self.chunk_records);
         while let Some(dropped) = self.rare.pop_above(RARE_BYTES) {
             self.rare_dropped_before = dropped.end_seq();
         }
