@@ -66,6 +66,8 @@ impl Service {
         let (node, listener) = Node::start(folder, options).await?;
         let stop_http = CancellationToken::new();
         let http = tokio::spawn(http::serve(node.clone(), listener, stop_http.clone().cancelled_owned()));
+        #[cfg(target_env = "gnu")]
+        tokio::spawn(stop_http.clone().run_until_cancelled_owned(return_free_memory()));
         Ok(Self { node, stop_http, http })
     }
 
@@ -77,6 +79,16 @@ impl Service {
         }
         self.node.stop().await;
         self.node.broker.stopped().await.wrap_err("the broker has failed")
+    }
+}
+
+/// By itself, glibc keeps all that a burst has freed below the last allocation that is still in use.
+#[cfg(target_env = "gnu")]
+async fn return_free_memory() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(60)).await;
+        // SAFETY: it takes no pointer, and locks the heaps itself.
+        unsafe { libc::malloc_trim(0) };
     }
 }
 
