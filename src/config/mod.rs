@@ -8,6 +8,9 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
 pub use worker_conf::WorkerConf;
 pub use yaml::parse_yaml;
 
@@ -41,6 +44,20 @@ fn read_whole(path: &Path) -> io::Result<String> {
         return Err(io::Error::other(format!("it is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
     }
     text
+}
+
+/// Parses a stored JSON object, whose `version` is checked first because another may have any shape.
+pub fn parse_versioned<T: DeserializeOwned>(text: &str, readable: u32) -> io::Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    let Versioned { version } = serde_json::from_str(text)?;
+    if version != readable {
+        let cause = format!("it has format {version}, and this Parkes reads {readable}; use a newer one");
+        return Err(io::Error::other(cause));
+    }
+    Ok(serde_json::from_str(text)?)
 }
 
 /// Writes `template` to `path` unless something is already there.

@@ -89,9 +89,9 @@ struct Saved {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored<T> {
+struct Stored {
     version: u32,
-    contexts: T,
+    contexts: BTreeMap<String, Saved>,
 }
 
 impl Context {
@@ -174,17 +174,10 @@ fn unknown(name: &str, contexts: &BTreeMap<String, Saved>) -> String {
 }
 
 fn load(path: &Path) -> Result<BTreeMap<String, Saved>> {
-    let read = || {
-        let text = match config::read_text(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeMap::new()),
-            text => text?,
-        };
-        match serde_json::from_str::<Stored<serde::de::IgnoredAny>>(&text)?.version {
-            VERSION => Ok(serde_json::from_str::<Stored<_>>(&text)?.contexts),
-            other => Err(eyre!("it has format {other}, and this Parkes reads {VERSION}; use a newer one")),
-        }
-    };
-    read().wrap_err_with(|| path.display().to_string())
+    match config::read_text(path).and_then(|text| config::parse_versioned::<Stored>(&text, VERSION)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(BTreeMap::new()),
+        stored => Ok(stored.wrap_err_with(|| path.display().to_string())?.contexts),
+    }
 }
 
 #[derive(Subcommand)]

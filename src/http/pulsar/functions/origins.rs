@@ -30,9 +30,9 @@ pub struct Record {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored<T> {
+struct Stored {
     version: u32,
-    functions: T,
+    functions: Records,
 }
 
 impl Record {
@@ -60,7 +60,7 @@ impl Origins {
         let run = || {
             let lock = lock_file(&self.0, "origins.lock")?;
             lock.lock()?;
-            let before = match std::fs::read(&path) {
+            let before = match std::fs::read_to_string(&path) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Records::new(),
                 text => parse(&text?)?,
             };
@@ -75,13 +75,8 @@ impl Origins {
     }
 }
 
-fn parse(text: &[u8]) -> io::Result<Records> {
-    match serde_json::from_slice::<Stored<serde::de::IgnoredAny>>(text)?.version {
-        VERSION => Ok(serde_json::from_slice::<Stored<Records>>(text)?.functions),
-        other => {
-            Err(io::Error::other(format!("it has format {other}, and this Parkes reads {VERSION}; use a newer one")))
-        }
-    }
+fn parse(text: &str) -> io::Result<Records> {
+    config::parse_versioned(text, VERSION).map(|stored: Stored| stored.functions)
 }
 
 #[cfg(test)]
@@ -109,6 +104,6 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_refused_by_name() {
-        assert!(parse(br#"{"version": 2, "functions": []}"#).unwrap_err().to_string().contains("format 2"));
+        assert!(parse(r#"{"version": 2, "functions": []}"#).unwrap_err().to_string().contains("format 2"));
     }
 }
