@@ -1,6 +1,7 @@
 //! Which inputs of a batch are called, and which are only acked.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::parcel::Input;
@@ -15,15 +16,23 @@ fn place(input: &Input) -> MessageId {
     input.message.ack_id().message_id()
 }
 
+/// Stretches of inputs that came one after the other from one partition, each with its topic.
+fn runs(inputs: &[Input]) -> impl Iterator<Item = (&Arc<str>, &[Input])> {
+    fn topic(input: &Input) -> &Arc<str> {
+        input.message.topic_name().shared()
+    }
+    inputs.chunk_by(|a, b| Arc::ptr_eq(topic(a), topic(b))).map(|run| (topic(&run[0]), run))
+}
+
 /// The stretch that `topic` has among `advances`, which starts as `first` gives it.
 fn advance_of<'a>(
     advances: &'a mut Vec<Advance>,
-    message: &Message,
+    topic: &Arc<str>,
     first: impl FnOnce() -> MessageId,
 ) -> &'a mut Advance {
-    let at = advances.iter().rposition(|advance| &*advance.topic == message.topic()).unwrap_or_else(|| {
+    let at = advances.iter().rposition(|advance| advance.topic == *topic).unwrap_or_else(|| {
         let from = first();
-        advances.push(Advance { topic: message.topic_name().shared().clone(), from, to: from });
+        advances.push(Advance { topic: topic.clone(), from, to: from });
         advances.len() - 1
     });
     &mut advances[at]
@@ -32,8 +41,7 @@ fn advance_of<'a>(
 /// Forgets the position in any topic whose cursor an operator has moved back, so that its messages count anew.
 pub async fn notice_seeks(inputs: &[Input], state: &State, consumer: &Consumer) -> Result<()> {
     let mut checked = HashSet::new();
-    for run in inputs.chunk_by(|a, b| a.message.topic() == b.message.topic()) {
-        let topic = run[0].message.topic();
+    for (topic, run) in runs(inputs) {
         let acked = state.position(topic).acked;
         if run.iter().any(|input| place(input).whole_entry() <= acked)
             && checked.insert(topic)
@@ -63,19 +71,22 @@ impl Selection {
         draft: &mut Draft,
     ) -> Result<Self> {
         let mut selection = Self { calls: Vec::with_capacity(inputs.len()), ..Self::default() };
-        for (index, input) in (0..).zip(inputs) {
-            if let Some(state) = positions {
-                let reached =
-                    advance_of(&mut selection.starts, &input.message, || state.position(input.message.topic()).done);
-                if place(input) <= reached.to {
-                    continue;
+        let mut indexes = 0..;
+        for (topic, run) in runs(inputs) {
+            let mut reached =
+                positions.map(|state| advance_of(&mut selection.starts, topic, || state.position(topic).done));
+            for (input, index) in run.iter().zip(&mut indexes) {
+                if let Some(reached) = &mut reached {
+                    if place(input) <= reached.to {
+                        continue;
+                    }
+                    reached.to = place(input);
                 }
-                reached.to = place(input);
-            }
-            if input.dead.is_some() {
-                selection.dead_letters.push(index);
-            } else if !is_repeat(&input.message, selection.calls.len() as u32, config, draft)? {
-                selection.calls.push(index);
+                if input.dead.is_some() {
+                    selection.dead_letters.push(index);
+                } else if !is_repeat(&input.message, selection.calls.len() as u32, config, draft)? {
+                    selection.calls.push(index);
+                }
             }
         }
         Ok(selection)
@@ -90,9 +101,12 @@ impl Selection {
     pub fn advances(&self, done: &[Input]) -> Vec<Advance> {
         let mut advances: Vec<_> =
             self.starts.iter().map(|it| Advance { topic: it.topic.clone(), from: it.from, to: it.from }).collect();
-        for input in done.iter().filter(|_| !self.starts.is_empty()) {
-            let advance = advance_of(&mut advances, &input.message, || MessageId::EARLIEST);
-            advance.to = advance.to.max(place(input));
+        if advances.is_empty() {
+            return advances;
+        }
+        for (topic, run) in runs(done) {
+            let advance = advance_of(&mut advances, topic, || MessageId::EARLIEST);
+            advance.to = run.iter().map(place).fold(advance.to, MessageId::max);
         }
         advances.retain(|advance| advance.to > advance.from);
         advances

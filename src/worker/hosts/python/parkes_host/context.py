@@ -207,14 +207,15 @@ class Context:
     def incr_counter(self, key: str, amount: int) -> None:
         # Often called for every message, so it takes the lock by hand, which costs half as much as `with`.
         name, channel = key.encode(), self._channel
+        size = len(name)
         channel.lock.acquire()
         try:
             if not channel.in_batch:
                 channel.await_batch()
-            frame = pack_add(ADD_SIZE + len(name), ADD_KIND, len(self._results), amount, len(name)) + name
+            head = pack_add(ADD_SIZE + size, ADD_KIND, len(self._results), amount, size)
             if key in self._state:
                 self._state[key] = COUNTER.pack((_counter(key, self._state[key]) or 0) + amount)
-            channel.queued += frame
+            channel.queued += head, name
         finally:
             channel.lock.release()
 

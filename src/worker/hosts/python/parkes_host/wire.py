@@ -146,7 +146,7 @@ class Channel:
         self._socket = socket.socket(fileno=os.dup(0))
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         self._reader = self._socket.makefile("rb")
-        self.queued = bytearray()
+        self.queued: list[bytes] = []
         self.lock = threading.RLock()
         self._turn = threading.Condition(self.lock)
         self._waiting = 0
@@ -178,12 +178,11 @@ class Channel:
         head = text(failure) + struct.pack(f"<i{len(sizes)}i", len(sizes), *sizes)
         with self.lock:
             self.in_batch = False
-            self.queued += HEADER.pack(1 + len(head) + len(results), Frame.DONE) + head
-            self.queued += results
+            self.queued += HEADER.pack(1 + len(head) + len(results), Frame.DONE), head, results
             self._flush()
 
     def queue(self, kind: Frame, body: bytes) -> None:
-        self.queued += HEADER.pack(len(body) + 1, kind) + body
+        self.queued += HEADER.pack(len(body) + 1, kind), body
 
     def send(self, kind: Frame, body: bytes) -> None:
         with self.lock:
@@ -191,7 +190,7 @@ class Channel:
             self._flush()
 
     def _flush(self) -> None:
-        self._socket.sendall(self.queued)
+        self._socket.sendall(b"".join(self.queued))
         self.queued.clear()
 
     def ask(self, kind: Frame, body: bytes) -> Fields:
