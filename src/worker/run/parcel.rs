@@ -26,6 +26,14 @@ pub struct Input {
     pub dead: Option<Arc<str>>,
 }
 
+/// Stretches of inputs that came one after the other from one partition, each with its topic.
+pub fn runs(inputs: &[Input]) -> impl Iterator<Item = (&Arc<str>, &[Input])> {
+    fn topic(input: &Input) -> &Arc<str> {
+        input.message.topic_name().shared()
+    }
+    inputs.chunk_by(|a, b| Arc::ptr_eq(topic(a), topic(b))).map(|run| (topic(&run[0]), run))
+}
+
 /// How inputs are acked once their outputs are confirmed.
 pub enum Acks {
     Each,

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::Shared;
 use super::outbox::refusal;
-use super::parcel::{Acks, Parcel, Sender};
+use super::parcel::{Acks, Parcel, Sender, runs};
 use super::selection::is_expired;
 use crate::client::{self, Consumer, Message, SendGroup};
 use crate::function::Counters;
@@ -150,7 +150,7 @@ impl Receipts {
                     .for_each(|&(consumer, id)| sender.consumers[consumer as usize].ack(id));
             }
             Acks::Cumulative => {
-                for run in parcel.inputs.chunk_by(|a, b| a.message.topic() == b.message.topic()) {
+                for (_, run) in runs(&parcel.inputs) {
                     let last = &run[run.len() - 1].message;
                     consumer.ack_cumulative(last)?;
                     self.unchecked.lock().insert(last.topic_name().clone(), (consumer.clone(), last_whole_entry(last)));

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::parcel::Input;
+use super::parcel::{Input, runs};
 use crate::client::{Consumer, Message};
 use crate::function::FunctionConfig;
 use crate::wire::{MessageId, now_ms};
@@ -14,14 +14,6 @@ use crate::worker::{Error, Result};
 /// The place of an input in its partition. For a chunked message this is where it ends.
 fn place(input: &Input) -> MessageId {
     input.message.ack_id().message_id()
-}
-
-/// Stretches of inputs that came one after the other from one partition, each with its topic.
-fn runs(inputs: &[Input]) -> impl Iterator<Item = (&Arc<str>, &[Input])> {
-    fn topic(input: &Input) -> &Arc<str> {
-        input.message.topic_name().shared()
-    }
-    inputs.chunk_by(|a, b| Arc::ptr_eq(topic(a), topic(b))).map(|run| (topic(&run[0]), run))
 }
 
 /// The stretch that `topic` has among `advances`, which starts as `first` gives it.

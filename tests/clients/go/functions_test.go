@@ -37,9 +37,9 @@ func TestAdminClientManagesAFunction(t *testing.T) {
 	}
 	// This client discards a trigger's reply.
 	outputs := f.subscribe(pulsar.ConsumerOptions{})
-	trigger := func(text string) string {
+	trigger := func(text, expected string) {
 		must(functions.TriggerFunction(tenant, namespace, name, "", text, ""))
-		return string(must(outputs.Receive(f.ctx)).Payload())
+		f.expect(outputs, expected)
 	}
 
 	write("text.upper()")
@@ -50,7 +50,7 @@ func TestAdminClientManagesAFunction(t *testing.T) {
 	f.equal(nil, functions.CreateFunc(&config, code))
 	f.equal([]string{name}, must(functions.GetFunctions(tenant, namespace)))
 	awaitRunning(1)
-	f.equal("HEY", trigger("hey"))
+	trigger("hey", "HEY")
 	f.equal(int64(1), must(functions.GetFunctionStats(tenant, namespace, name)).ReceivedTotal)
 	f.equal(int64(1), must(functions.GetFunctionStatsWithInstanceID(tenant, namespace, name, 0)).ReceivedTotal)
 	f.equal(true, must(functions.GetFunctionStatusWithInstanceID(tenant, namespace, name, 0)).Running)
@@ -63,7 +63,7 @@ func TestAdminClientManagesAFunction(t *testing.T) {
 	stored.Parallelism = 2
 	f.equal(nil, functions.UpdateFunction(&stored, code, utils.NewUpdateOptions()))
 	awaitRunning(2)
-	f.equal("hey!", trigger("hey"))
+	trigger("hey", "hey!")
 	f.equal(nil, functions.DownloadFunctionByNs(code+".copy", tenant, namespace, name))
 	f.equal(source, string(must(os.ReadFile(code+".copy"))))
 
